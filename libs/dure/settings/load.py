@@ -1,0 +1,47 @@
+"""Gathers settings from their sources."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from dure.events.errors import Invalid
+from dure.events.strict import convert
+from dure.settings.model import ConfigError, Settings
+
+
+def load_settings(**flags: Any) -> Settings:
+    """A flag that is None is not given."""
+    given = _from_file() | _from_environment()
+    given |= {name: value for name, value in flags.items() if value is not None}
+    settings = _checked(given, "Settings")
+    if "nats_url" in given or not settings.running_file.exists():
+        return settings
+    running = msgspec.json.decode(settings.running_file.read_bytes(), type=dict[str, Any])
+    return _checked(running | given, str(settings.running_file))
+
+
+def _checked(values: dict[str, Any], source: str) -> Settings:
+    try:
+        return convert(values, Settings, lax=True)
+    except Invalid as error:
+        raise ConfigError(f"{source}: {error}") from None
+
+
+def _from_file() -> dict[str, Any]:
+    path = Path("dure.toml")
+    if not path.exists():
+        return {}
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    _checked(values, str(path))
+    return values
+
+
+def _from_environment() -> dict[str, Any]:
+    names = {name: f"DURE_{name.upper()}" for name in Settings.__struct_fields__}
+    return {name: os.environ[var] for name, var in names.items() if os.environ.get(var)}

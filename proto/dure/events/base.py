@@ -1,0 +1,57 @@
+"""What all messages share: the struct options and the JSON codec."""
+
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+WIRE_VERSION = 1
+"""Raised only when a reader could misread a message. Added fields keep the version."""
+
+
+class Message(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Readers ignore fields they do not know, so two versions can run side by side."""
+
+
+class Document(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Written by people, so an unknown key is a mistake to point out."""
+
+
+_encoder = msgspec.json.Encoder()
+
+
+def encode(value: object) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except UnicodeEncodeError:
+        return _encoder.encode(_well_formed(msgspec.to_builtins(value)))
+
+
+def _well_formed(value: Any) -> Any:
+    """Replaces lone surrogates, which UTF-8 cannot carry."""
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {_well_formed(key): _well_formed(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_well_formed(item) for item in value]
+    return value
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def decode(data: bytes, kind: type[T] | Any) -> T:
+    value: T = _decoder(kind).decode(data)
+    return value
+
+
+def as_text(value: object) -> str:
+    """A value as it reads inside a sentence: text as it is, nothing as empty, the rest as JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else encode(value).decode()

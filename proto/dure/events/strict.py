@@ -1,0 +1,70 @@
+"""Turns what a person wrote into a struct, with errors that name the place and the fix."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from dure.events.errors import Invalid, suggest
+
+T = TypeVar("T")
+
+Place = tuple[str | int, ...]
+
+
+class Misread(Invalid):
+    """`place` is the path of keys and indexes to the mistake, for readers that know lines."""
+
+    def __init__(self, detail: str, place: Place, code: str) -> None:
+        super().__init__(detail, code=code)
+        self.place = place
+
+
+def convert(value: object, kind: type[T], *, lax: bool = False) -> T:
+    """Refuses unknown keys at any depth. `lax` also reads numbers and booleans from text."""
+    _check_keys(value, value, inspect.type_info(kind), ())
+    try:
+        return msgspec.convert(value, kind, strict=not lax)
+    except msgspec.ValidationError as error:
+        reason, _, path = str(error).partition(" - at ")
+        place = tuple(key or int(index) for key, index in re.findall(r"\.(\w+)|\[(\d+)]", path))
+        raise Misread(f"{reason}{_where(value, place)}.", place, "invalid_value") from None
+
+
+def _check_keys(root: object, value: object, kind: inspect.Type, place: Place) -> None:
+    if isinstance(kind, inspect.Metadata):
+        _check_keys(root, value, kind.type, place)
+    elif isinstance(kind, inspect.UnionType):
+        # Which struct of several is meant depends on its tag, so msgspec judges those.
+        if sum(isinstance(option, inspect.StructType) for option in kind.types) < 2:
+            for option in kind.types:
+                _check_keys(root, value, option, place)
+    elif isinstance(kind, inspect.CollectionType) and isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            _check_keys(root, item, kind.item_type, (*place, index))
+    elif isinstance(kind, inspect.DictType) and isinstance(value, dict):
+        for key, item in value.items():
+            _check_keys(root, item, kind.value_type, (*place, key))
+    elif isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        fields = {field.encode_name: field.type for field in kind.fields}
+        for key, item in value.items():
+            if key in fields:
+                _check_keys(root, item, fields[key], (*place, key))
+            elif key != kind.tag_field:
+                detail = f"Unknown key {key!r}{_where(root, place)}. {suggest(str(key), fields)}"
+                raise Misread(detail, (*place, key), "unknown_key")
+
+
+def _where(root: Any, place: Place) -> str:
+    """Names a step by its id, as that is how its author knows it."""
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+    step, node = "", root
+    for part in place:
+        try:
+            node = node[part]
+        except (LookupError, TypeError):
+            break
+        if isinstance(part, int) and isinstance(node, dict) and "id" in node:
+            step = f" (step {node['id']!r})"
+    return f" at {path.lstrip('.')}{step}" if path else ""
