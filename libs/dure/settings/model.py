@@ -1,11 +1,12 @@
 """Every setting. `lease_s` is `DURE_LEASE_S` in the environment and `lease_s` in `dure.toml`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
 from dure.events.errors import Invalid
+from dure.events.limits import FILE_BYTES
 from dure.events.subjects import OPERATOR, SAFE_TOKEN
 
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
@@ -46,6 +47,35 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None = None
     model_url: str | None = None
     model_key: str | None = None
+    classifier_model: str | None = None
+    planner_model: str | None = None
+    finalizer_model: str | None = None
+    hub_model: str | None = None
+    model_timeout_s: Seconds = 120.0
+    model_max_tokens: Count = 4_096
+    model_max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+    """A model on Hugging Face, a folder, a model at `embedding_url`, or `none`."""
+    embedding_url: str | None = None
+    embedding_key: str | None = None
+    write_examples: bool = False
+    """Whether the hub has the chat model write example requests for each new card."""
+    supervisor_prompt: str | None = None
+    memory_url: str | None = None
+    """An MCP server that holds remembered facts."""
+
+    file_bytes: Count = FILE_BYTES
+    rate_per_s: Count = 5_000
+    """Submissions that one gateway takes from one principal."""
+    backlog_max: Count = 100_000
+    """Submissions waiting on the bus, above which the gateway answers 429."""
+    keep_runs_s: Seconds | None = None
+    keep_files_s: Seconds | None = None
+    trace_url: str | None = None
+    """A link to a trace viewer, with `{trace_id}` in it."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] = "json"
 
     lease_s: Seconds = 10.0
     attempts: Count = 3
