@@ -1,0 +1,105 @@
+"""Takes messages from a JetStream consumer, as many as there is room for."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+import nats.errors
+from nats.aio.msg import Msg
+from nats.js import api
+
+from dure.bus.lifecycle import wait_until
+from dure.bus.messaging import Bus
+from dure.bus.streams import provision
+
+log = logging.getLogger(__name__)
+
+
+class Puller:
+    """Keeps one pull open, so that each message is handed over the moment it arrives.
+
+    It creates its consumer, and does so again whenever the server may have lost it.
+    """
+
+    def __init__(
+        self,
+        bus: Bus,
+        stream: str,
+        config: api.ConsumerConfig,
+        deliver: Callable[[Msg], None],
+        room: Callable[[], int],
+        expires_s: float = 1.0,
+    ) -> None:
+        self._bus, self._config, self._deliver, self._room = bus, config, deliver, room
+        self._stream = bus.subjects.stream(stream)
+        self._expires_s = expires_s
+        self._inbox = bus.nats.new_inbox()
+        self._pulls = self._owed = 0
+        self._doubt = True
+        self._wake = asyncio.Event()
+        self.ready = asyncio.Event()
+
+    def poke(self) -> None:
+        """There may be room again."""
+        if self._owed <= 0:
+            self._wake.set()
+
+    def _reset(self) -> None:
+        self._doubt, self._owed = True, 0
+        self._wake.set()
+
+    async def run(self) -> None:
+        self._bus.on_reconnect.add(self._reset)
+        try:
+            async with self._bus.subscribed(f"{self._inbox}.*", self._on_message):
+                while True:
+                    await self._turn()
+        finally:
+            self._bus.on_reconnect.discard(self._reset)
+
+    async def _turn(self) -> None:
+        if self._doubt:
+            await self._ensure_consumer()
+        self._wake.clear()
+        if self._owed <= 0 and (room := self._room()) > 0:
+            self._pulls, self._owed = self._pulls + 1, room
+            await self._bus.send(
+                f"$JS.API.CONSUMER.MSG.NEXT.{self._stream}.{self._config.name}",
+                b'{"batch":%d,"expires":%d}' % (room, self._expires_s * 1e9),
+                f"{self._inbox}.{self._pulls}",
+            )
+        if not await wait_until(self._wake, self._expires_s + 1) and self._owed > 0:
+            self._reset()
+
+    async def _ensure_consumer(self) -> None:
+        failures = 0
+        while self._doubt:
+            try:
+                if failures and self._bus.settings.provision:
+                    await provision(self._bus)
+                await self._bus.jetstream.add_consumer(self._stream, self._config, timeout=2)
+                self._doubt = False
+            except (nats.errors.Error, TimeoutError) as error:
+                failures += 1
+                if failures % 20 == 3:
+                    log.warning("Cannot yet consume from %s: %s", self._stream, error)
+                await asyncio.sleep(min(0.5, 0.05 * (failures - 1)))
+        self.ready.set()
+
+    async def _on_message(self, message: Msg) -> None:
+        if message.reply:
+            self._owed -= 1
+            self._deliver(message)
+        elif message.subject == f"{self._inbox}.{self._pulls}":
+            # The pull has ended. Anything but its expiry may mean that the consumer is gone.
+            if (message.headers or {}).get("Status") != "408":
+                await asyncio.sleep(0.05)
+                self._doubt = True
+            self._owed = 0
+        self.poke()
+
+
+def redelivered(message: Msg) -> bool:
+    """Reads the count in the acknowledgement subject; `metadata` costs ten times as much."""
+    tokens = message.reply.split(".")
+    return tokens[4 if len(tokens) == 9 else 6] != "1"
