@@ -1,0 +1,99 @@
+"""Sentence embeddings, from a local ONNX model or an OpenAI-compatible endpoint."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Final, Protocol
+
+import httpx
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from dure.events.base import encode
+from dure.events.errors import Unavailable
+from dure.settings import Settings
+
+Vectors = NDArray[np.float32]
+
+ENDPOINT_BATCH: Final = 64
+ENDPOINT_TIMEOUT_S: Final = 30.0
+
+
+class Embedder(Protocol):
+    name: str
+    """Vectors can be compared only if they came from embedders of one name."""
+
+    async def embed(self, texts: Sequence[str]) -> Vectors:
+        """One unit vector a row, for at least one text. Raises `Unavailable`."""
+
+    def reads(self, text: str) -> float:
+        """The share of the text that is in a script the model knows."""
+
+    async def aclose(self) -> None: ...
+
+
+def unit(vectors: Vectors) -> Vectors:
+    lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+    return np.asarray(vectors / lengths, np.float32)
+
+
+async def load_embedder(settings: Settings) -> Embedder:
+    """Raises `Unavailable`, with the reason, if the settings lead to no model."""
+    if settings.embedding_model == "none":
+        raise Unavailable("embedding_model is set to none.")
+    if settings.embedding_url:
+        return Endpoint(settings.embedding_url, settings.embedding_model, settings.embedding_key)
+    return await asyncio.to_thread(_load_local, settings.embedding_model)
+
+
+def _load_local(model: str) -> Embedder:
+    from dure.search.onnx import LocalModel  # Slow to import, so not on the event loop.
+
+    return LocalModel(model)
+
+
+class _Embedding(msgspec.Struct):
+    embedding: list[float]
+    index: int = 0
+
+
+class _Embeddings(msgspec.Struct):
+    data: list[_Embedding]
+
+
+class Endpoint:
+    def __init__(self, url: str, model: str, key: str | None) -> None:
+        self.name = model
+        self._url = url.rstrip("/").removesuffix("/embeddings") + "/embeddings"
+        headers = {"Content-Type": "application/json"}
+        if key:
+            headers["Authorization"] = f"Bearer {key}"
+        self._http = httpx.AsyncClient(headers=headers, timeout=ENDPOINT_TIMEOUT_S)
+
+    async def embed(self, texts: Sequence[str]) -> Vectors:
+        rows: list[list[float]] = []
+        try:
+            for start in range(0, len(texts), ENDPOINT_BATCH):
+                rows += await self._call(texts[start : start + ENDPOINT_BATCH])
+            return unit(np.array(rows, np.float32))
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+            raise Unavailable(
+                f"the embeddings endpoint failed ({str(error) or type(error).__name__}). "
+                "Check embedding_url, embedding_model and embedding_key."
+            ) from error
+
+    async def _call(self, texts: Sequence[str]) -> list[list[float]]:
+        body = encode({"model": self.name, "input": list(texts)})
+        response = await self._http.post(self._url, content=body)
+        if not response.is_success:
+            raise ValueError(f"HTTP {response.status_code}")
+        data = msgspec.json.decode(response.content, type=_Embeddings).data
+        if len(data) != len(texts):
+            raise ValueError(f"{len(data)} embeddings for {len(texts)} texts")
+        return [item.embedding for item in sorted(data, key=lambda item: item.index)]
+
+    def reads(self, text: str) -> float:
+        return 1.0
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
