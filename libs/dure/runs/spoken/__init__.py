@@ -1,0 +1,28 @@
+"""Values as people type them, in English and Korean. Every function expects `fold`ed text."""
+
+import re
+import unicodedata
+from typing import Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+_INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
+
+
+class Mention(NamedTuple, Generic[T]):
+    """A value and where the text says it."""
+
+    value: T
+    start: int
+    end: int
+
+
+def tidy(text: str) -> str:
+    """The text in composed form, without invisible characters or space around it."""
+    return _INVISIBLE.sub("", unicodedata.normalize("NFC", text)).strip()
+
+
+def fold(text: str) -> str:
+    """The text as it is compared: plain digits, quotes and signs, one space, lower case."""
+    plain = unicodedata.normalize("NFKC", tidy(text)).replace("’", "'").replace("−", "-")
+    return " ".join(plain.lower().split())
