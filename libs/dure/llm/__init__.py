@@ -1,0 +1,36 @@
+"""The client that every service uses for OpenAI-compatible chat models."""
+
+from dure.llm.errors import BadReply, ContextTooLong, ModelBusy, ModelError, ModelMisconfigured
+from dure.llm.messages import (
+    ChatMessage,
+    Reply,
+    Tool,
+    ToolCall,
+    assistant,
+    calls_in,
+    estimate_tokens,
+    system,
+    tool_result,
+    user,
+)
+from dure.llm.model import Model, model_for
+
+__all__ = [
+    "BadReply",
+    "ChatMessage",
+    "ContextTooLong",
+    "Model",
+    "ModelBusy",
+    "ModelError",
+    "ModelMisconfigured",
+    "Reply",
+    "Tool",
+    "ToolCall",
+    "assistant",
+    "calls_in",
+    "estimate_tokens",
+    "model_for",
+    "system",
+    "tool_result",
+    "user",
+]
