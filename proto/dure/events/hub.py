@@ -30,6 +30,9 @@ class ListAgents(Message, frozen=True, tag="agents.list"):
 
     names: tuple[str, ...] | None = None
     defined_only: bool = False
+    produces: tuple[str, ...] | None = None
+    """Only agents that produce one of these."""
+    team: str | None = None
 
 
 class Agents(Message, frozen=True):

@@ -57,6 +57,10 @@ class Subjects:
         """Request and reply: `HubCall`."""
         return f"{self.namespace}.hub.{principal}"
 
+    def plan(self, principal: str) -> str:
+        """Request and reply: `PlanTask`, answered with a `Proposal`. Nothing runs."""
+        return f"{self.namespace}.plan.{principal}"
+
     def learning(self, principal: str) -> str:
         """Request and reply: what the hub has learned."""
         return f"{self.namespace}.learning.{principal}"

@@ -144,6 +144,7 @@ class Receipt(Message, frozen=True):
     whole: bool = False
     """Asks for the whole of an oversize request with the verdict."""
     repeatable: bool = False
+    """Another worker may go on if this one is lost."""
     version: str = "1"
     compatible: tuple[str, ...] = ()
     capabilities: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""A run as its journal makes it: state, transitions and views. Nothing here does I/O."""

@@ -1,0 +1,58 @@
+"""Streams files over the bus, for callers and for agents."""
+
+import io
+import mimetypes
+import secrets
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Final
+
+from dure.bus import Bus
+from dure.events.base import decode
+from dure.events.errors import Unavailable
+from dure.events.files import CHUNK_BYTES, Attempt, Chunk, FinishUpload, GetChunk, PutChunk
+from dure.events.values import FileRef
+
+_TRIES: Final = 6
+
+
+@dataclass(frozen=True)
+class Transfer:
+    bus: Bus
+    subject: str
+    attempt: Attempt | None = None
+
+    async def upload(
+        self, source: Path | bytes, name: str, media_type: str | None, user: str | None = None
+    ) -> FileRef:
+        upload, digest, size = secrets.token_hex(16), sha256(), 0
+        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as reader:
+            while chunk := reader.read(CHUNK_BYTES):
+                await self._call(PutChunk(upload, size // CHUNK_BYTES, chunk, self.attempt), None)
+                digest.update(chunk)
+                size += len(chunk)
+        media_type = media_type or mimetypes.guess_type(name)[0] or "application/octet-stream"
+        finish = FinishUpload(
+            upload, name, media_type, size, digest.hexdigest(), user, self.attempt
+        )
+        file: FileRef = await self._call(finish, FileRef)
+        return file
+
+    async def stream(self, file: FileRef) -> AsyncIterator[bytes]:
+        for index in range(-(-file.size // CHUNK_BYTES)):
+            yield (await self._call(GetChunk(file.id, index, self.attempt), Chunk)).data
+
+    async def load(self, stored: FileRef) -> Any:
+        """A value that was too large to travel in a message."""
+        return decode(b"".join([chunk async for chunk in self.stream(stored)]), Any)
+
+    async def _call(self, message: object, kind: Any) -> Any:
+        """Each call is safe to repeat, so a gateway may restart in mid-file."""
+        for _ in range(_TRIES - 1):
+            try:
+                return await self.bus.call(self.subject, message, kind)
+            except Unavailable:
+                continue
+        return await self.bus.call(self.subject, message, kind)
