@@ -1,0 +1,53 @@
+"""One nats-server and one PostgreSQL for each pytest process; a fresh namespace for each test."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.processes import Processes
+from tests.support.servers import Nats, Postgres
+from tests.support.stack import Stack, fresh_settings
+
+
+@pytest.fixture(scope="session")
+def nats_url():
+    """Shared: a test that restarts or wipes the bus starts a `Nats` of its own."""
+    with Nats() as server:
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def settings(nats_url, tmp_path):
+    """On SQLite."""
+    (tmp_path / "data").mkdir(exist_ok=True)
+    return fresh_settings(nats_url, tmp_path / "data")
+
+
+@pytest.fixture
+def postgres_settings(settings, postgres):
+    return replace(settings, database_url=postgres.create_database())
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    """Settings, once for each kind of store."""
+    return request.getfixturevalue("settings" if request.param == "sqlite" else "postgres_settings")
+
+
+@pytest.fixture
+async def stack(settings):
+    """Every service. `Stack(settings, *names)` starts fewer, and faster."""
+    async with Stack(settings) as running:
+        yield running
+
+
+@pytest.fixture
+async def processes(settings):
+    """Nothing runs until `await processes.start(...)`."""
+    async with Processes(settings) as running:
+        yield running

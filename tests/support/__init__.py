@@ -1,0 +1,1 @@
+"""Real servers, stacks of services and scripted peers for tests."""
