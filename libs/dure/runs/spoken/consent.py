@@ -9,15 +9,15 @@ _YES = r"""
     |absolutely|definitely|certainly|affirmative|proceed|lgtm|go\ ahead|go\ for\ it|do\ it
     |of\ course|please\ do|all\ right|alright|(sounds|looks)\ (good|great|fine)|that's\ right|👍|✅
     |네+|넵|넹|예|응+|그래요?|그럼요|좋아요?|좋습니다|맞아요?|맞습니다|오케이|물론(이죠|입니다)?
-    |(승인|진행|동의|허락|실행)\ ?(해|해요|합니다|할게요?|하세요|해\ ?줘요?|해\ ?주세요|하자)?
-    |그렇게\ ?(해|해요|하세요|해\ ?줘|해\ ?주세요)
+    |(승인|진행|동의|허락|실행)\ ?(해\ ?줘요?|해\ ?주세요|해요?|합니다|할게요?|하세요|하자)?
+    |그렇게\ ?(해\ ?줘|해\ ?주세요|해요?|하세요)
 """
 _NO = r"""
     n|no|nope|nah|false|never|deny|denied|reject(ed)?|declined?|cancel|stop|abort|negative|👎|❌
     |(do\ not|don'?t)(\ (do|approve|proceed|go\ ahead))?|not\ (now|yet|approved|ok|okay)
     |never\ ?mind|no\ way
     |아니(요|오|야|에요|예요)?|아뇨|아닙니다|싫어요?|안\ ?(돼요?|됩니다|할래요?|해요?)
-    |(취소|거절|거부|중단|그만)\ ?(해|해요|합니다|할게요?|해\ ?줘요?|해\ ?주세요)?
+    |(취소|거절|거부|중단|그만)\ ?(해\ ?줘요?|해\ ?주세요|해요?|합니다|할게요?)?
     |(승인|진행|동의)?\ ?하지\ ?(마|마요|마세요|말아\ ?줘|말아\ ?주세요|않습니다|않을게요)
 """
 _COURTESY = r"""
