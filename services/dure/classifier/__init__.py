@@ -1,0 +1,1 @@
+"""Tells which of four intents a message has."""

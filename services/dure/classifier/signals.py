@@ -1,0 +1,131 @@
+"""Decides a message's intent from local signals, and says how sure that is.
+
+Each signal adds to or takes from a score for "stays with what came before". Its sign decides, and
+its size says whether a chat model should be asked instead.
+"""
+
+import re
+from typing import Final, NamedTuple
+
+from dure.classifier import cues
+from dure.classifier.smalltalk import Kind, small_talk
+from dure.classifier.topic import Topic, compare
+from dure.events.stages import ClassifyTask, Intent
+from dure.events.values import Question
+from dure.runs.spoken import fold
+from dure.runs.spoken.consent import yes_or_no
+
+SURE_FROM: Final = 2.5
+READ_CHARS: Final = 1_000
+"""Of each message. Intent shows at its start; the rest is pasted material."""
+_RECENT_TURNS: Final = 6
+
+
+class Judgement(NamedTuple):
+    intent: Intent
+    sure: bool
+    chat: Kind | None = None
+
+
+def judge(task: ClassifyTask, familiar: float = 0.0, *, chatty: bool = True) -> Judgement:
+    """`familiar` is outside evidence that the subject is the earlier one (> 0) or another (< 0)."""
+    text = task.text[:READ_CHARS]
+    question = task.questions[-1].question if task.questions else None
+    talk = small_talk(text) if chatty and not task.has_files else None
+    if talk and not (question and _could_answer(question, fold(text), talk.kind)):
+        return Judgement("general_answer", talk.sure, talk.kind)
+    earlier = [turn.text[:READ_CHARS] for turn in task.history[-_RECENT_TURNS:]]
+    if question:
+        topic = compare(text, [*earlier, question.text[:READ_CHARS]])
+        score = _answers(question, fold(text), topic) + familiar
+        stays: Intent = "parameter_response"
+        if question.kind == "approval" and _revises(fold(text), topic):
+            return Judgement("continuation_request", sure=True)
+    elif any(turn.role == "user" and not small_talk(turn.text) for turn in task.history):
+        score = _continues(fold(earlier[-1]), fold(text), compare(text, earlier)) + familiar
+        stays = "continuation_request"
+    else:
+        return Judgement("new_request", sure=True)
+    return Judgement(stays if score > 0 else "new_request", abs(score) >= SURE_FROM)
+
+
+def _could_answer(question: Question, said: str, kind: Kind) -> bool:
+    asked = fold(question.text[:READ_CHARS])
+    if yes_or_no(said) is not None or cues.WANTS_WORDS.search(asked) and kind != "self":
+        return not cues.ABANDONS.search(said)
+    agrees = cues.ACCEPTS.search(said) or cues.DECLINES.search(said)
+    return bool(agrees) and kind in ("noted", "thanks", "goodbye")
+
+
+def _revises(said: str, topic: Topic) -> bool:
+    """ "No, make it smaller" is neither a yes nor the end of the matter."""
+    changes = cues.REVISES.search(said) or cues.ALTERNATIVE.search(said)
+    return bool(changes) and not topic.introduced and not cues.ABANDONS.search(said)
+
+
+def _weigh(*signals: tuple[object, float]) -> float:
+    return sum(weight for present, weight in signals if present)
+
+
+def _answers(question: Question, said: str, topic: Topic) -> float:
+    asked = fold(question.text[:READ_CHARS])
+    asks = cues.ASKS.search(said) and ("?" in said or len(said.split()) > 2)
+    commands, wants = cues.COMMANDS.search(said), cues.WANTS.search(said)
+    if cues.ABANDONS.search(said) and (asks or commands or wants or topic.fresh):
+        return -4
+    requests = asks or commands or wants
+    detail = cues.WANTS_A_DETAIL.search(asked)
+    offer = cues.OFFERS.search(asked) and not detail and not cues.CONFIRMS.search(asked)
+    declined = offer and cues.DECLINES.search(said)
+    if not (requests or declined or "?" in said):
+        return 3 if len(topic.fresh) <= 3 or topic.shared else 1.5
+    return _weigh(
+        (True, 1.5),
+        (asks, -2),
+        (commands, -1),
+        (requests and cues.SEEKS.search(said) and topic.fresh, -1),
+        (topic.introduced, -2),
+        (cues.OPEN_ENDED.search(said), -1.5),
+        (not topic.fresh, 1.5),
+        (len(topic.fresh) > len(topic.shared), -1),
+        (topic.shared and not declined, 0.75),
+        (cues.REFERS.search(said) and not declined, 1),
+        (cues.REVISES.search(said), 1),
+        (cues.ACCEPTS.match(said), 3),
+        (not offer and cues.DECLINES.search(said), 3),
+        (declined and (requests or topic.fresh), -1.5),
+        (declined and requests and cues.POSTPONES.search(said), -3),
+        (_gives_what_is_asked(asked, said), 1),
+        (cues.WANTS_A_KIND.search(asked) and not asks and not commands, 1.25),
+        (cues.WANTS_WORDS.search(asked) and not asks, 2),
+        (re.match(r"(hi|hey|hello)\b", said), -2),
+    )
+
+
+def _gives_what_is_asked(asked: str, said: str) -> bool:
+    when = re.search(r"\b(when|date|day|time|how long)\b|언제|날짜|시간", asked)
+    count = re.search(r"\b(how (many|much)|number|amount)\b|몇|얼마|금액|수량", asked)
+    return bool((when and cues.TIMES.search(said)) or (count and cues.NUMBERS.search(said)))
+
+
+def _continues(last_reply: str, said: str, topic: Topic) -> float:
+    finished = cues.FINISHED.search(last_reply)
+    accepts = cues.ACCEPTS.search(said) and not finished
+    return _weigh(
+        (True, 0.5),
+        (cues.ABANDONS.search(said), -6),
+        (cues.ALTERNATIVE.search(said), 3.5),
+        (cues.REVISES.search(said), 2.25),
+        (cues.REFERS.search(said), 1.25),
+        (accepts, 1.5),
+        (cues.DECLINES.search(said) and not finished, 1),
+        (not topic.fresh, 1.5),
+        (topic.shared, 0.75),
+        (topic.resumed, 1),
+        (len(topic.fresh) > len(topic.shared), -1.25),
+        (topic.introduced, -1.5),
+        (cues.OPEN_ENDED.search(said), -2),
+        (cues.ADDS.search(said), -1),
+        (cues.THANKS.search(said), -1),
+        (finished, -1.5),
+    )
