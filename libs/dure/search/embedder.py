@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Final, Protocol
 
 import httpx
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from dure.events.base import encode
 from dure.events.errors import Unavailable
+from dure.search.download import ModelFiles, find_model
 from dure.settings import Settings
 
 Vectors = NDArray[np.float32]
@@ -37,19 +39,31 @@ def unit(vectors: Vectors) -> Vectors:
     return np.asarray(vectors / lengths, np.float32)
 
 
+def vector_key(model: str, *texts: str) -> str:
+    return sha256(encode((model, *texts))).hexdigest()[:32]
+
+
 async def load_embedder(settings: Settings) -> Embedder:
     """Raises `Unavailable`, with the reason, if the settings lead to no model."""
     if settings.embedding_model == "none":
         raise Unavailable("embedding_model is set to none.")
     if settings.embedding_url:
         return Endpoint(settings.embedding_url, settings.embedding_model, settings.embedding_key)
-    return await asyncio.to_thread(_load_local, settings.embedding_model)
+    model = settings.embedding_model
+    try:
+        return await asyncio.to_thread(_load_local, model, await find_model(model))
+    except Exception as error:  # The libraries involved share no narrower base class.
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        raise Unavailable(
+            f"the model {model!r} could not be loaded ({reason}). Set embedding_model to a "
+            "folder with model.onnx and tokenizer.json, or set embedding_url."
+        ) from error
 
 
-def _load_local(model: str) -> Embedder:
+def _load_local(model: str, files: ModelFiles) -> Embedder:
     from dure.search.onnx import LocalModel  # Slow to import, so not on the event loop.
 
-    return LocalModel(model)
+    return LocalModel(model, files)
 
 
 class _Embedding(msgspec.Struct):

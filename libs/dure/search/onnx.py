@@ -8,46 +8,35 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Final
 
-import huggingface_hub
 import msgspec
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 from tokenizers import Tokenizer, Truncation
 
-from dure.events.errors import Unavailable
+from dure.search.download import ModelFiles
 from dure.search.embedder import Vectors, unit
 
 TOKENS_MAX: Final = 256
 BATCH: Final = 16
 PADDING_TOKENS_MAX: Final = 4
-PROBE_TIMEOUT_S: Final = 3.0
 WORDS_OF_A_KNOWN_SCRIPT: Final = 1_000
-MODEL_FILES: Final = ("onnx/model.onnx", "model.onnx")
 
 
 class LocalModel:
-    def __init__(self, model: str) -> None:
-        self.name = model
-        try:
-            weights, vocabulary = _files(model)
-            spec = Tokenizer.from_file(str(vocabulary))
-            spec.truncation = Truncation(max_length=TOKENS_MAX)
-            self._tokenizer = spec.compile()
-            self._scripts = _known_scripts(vocabulary)
-            self._session = _session(weights)
-        except Exception as error:  # The three libraries share no narrower base class.
-            reason = str(error).partition("\n")[0] or type(error).__name__
-            raise Unavailable(
-                f"the model {model!r} could not be loaded ({reason}). Set embedding_model to a "
-                "folder with model.onnx and tokenizer.json, or set embedding_url."
-            ) from error
+    def __init__(self, name: str, files: ModelFiles) -> None:
+        self.name = name
+        spec = Tokenizer.from_file(str(files.tokenizer))
+        spec.truncation = Truncation(max_length=TOKENS_MAX)
+        self._tokenizer = spec.compile()
+        self._scripts = _known_scripts(files.tokenizer)
+        self._session = _session(files.weights)
         self._inputs = [given.name for given in self._session.get_inputs()]
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         return await asyncio.to_thread(self._embed, texts)
 
     def reads(self, text: str) -> float:
-        scripts = [_script(letter) for letter in text if letter.isalpha()]
+        scripts = list(map(_script, filter(str.isalpha, text)))
         return sum(script in self._scripts for script in scripts) / len(scripts) if scripts else 1.0
 
     async def aclose(self) -> None:
@@ -85,24 +74,6 @@ def _session(weights: Path) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
-
-
-def _files(model: str) -> tuple[Path, Path]:
-    folder = Path(model).expanduser()
-    if not folder.is_dir():
-        return _download(model, MODEL_FILES[0]), _download(model, "tokenizer.json")
-    found = (folder / name for name in MODEL_FILES if (folder / name).exists())
-    return next(found, folder / MODEL_FILES[-1]), folder / "tokenizer.json"
-
-
-def _download(model: str, file: str) -> Path:
-    cached = huggingface_hub.try_to_load_from_cache(model, file)
-    if isinstance(cached, str):
-        return Path(cached)
-    # A download retries for minutes when there is no network. This call fails at once.
-    url = huggingface_hub.hf_hub_url(model, file)
-    huggingface_hub.get_hf_file_metadata(url, timeout=PROBE_TIMEOUT_S)
-    return Path(huggingface_hub.hf_hub_download(model, file))
 
 
 @lru_cache(maxsize=16_384)
