@@ -24,6 +24,8 @@ MESSAGING_SYSTEM: Final = "messaging.system"
 MESSAGING_OPERATION: Final = "messaging.operation.name"
 MESSAGING_TYPE: Final = "messaging.operation.type"
 DESTINATION: Final = "messaging.destination.template"
+HTTP_METHOD: Final = "http.request.method"
+HTTP_ROUTE: Final = "http.route"
 ERROR: Final = "error.type"
 
 RUN: Final = "dure.run.id"

@@ -27,6 +27,12 @@ SERVICE_OF: Final = {
     CHECKER: "finalizer",
 }
 """The service that hosts each of Dure's own agents. Workers host the others."""
+_SERVER_OF: Final = {
+    "commands": "executor",
+    "files": "gateway",
+    "agent-files": "gateway",
+    "plan": "planner",
+}
 _KINDS: Final = {"chat": Kind.CLIENT, "embeddings": Kind.CLIENT}
 _OPERATIONS: Final = frozenset({"chat", "embeddings", "execute_tool", "invoke_agent", "plan"})
 
@@ -189,13 +195,23 @@ def attempt_span(request: StepRequest, card: Card) -> Span:
     return Attempt(request, card)
 
 
-def joined(
-    traceparent: str | None, service: str, name: str, attributes: Attributes | None = None
-) -> Span:
-    """Goes around what `service` does for a caller in another process."""
-    opened = Outermost(traceparent, service, name, Kind.SERVER)
-    opened.set(attributes or {})
+def served(subject: str, traceparent: str | None) -> Span:
+    """Goes around the answer to a call on the bus."""
+    destination = subject.rpartition(".")[0]
+    service = _SERVER_OF.get(destination.rpartition(".")[2], "hub")
+    opened = Outermost(traceparent, service, f"process {destination}", Kind.CONSUMER)
+    opened.set(names.CONSUMED | {names.DESTINATION: f"{destination}.{{speaker}}"})
     return opened
+
+
+def received(traceparent: str, method: str, route: str, started_at: float) -> None:
+    """The gateway's request that started or steered a run. It goes beneath the run's root, so
+    that a gateway that dies takes no parent with it."""
+    opened = Outermost(traceparent, "gateway", f"{method} {route}", Kind.SERVER)
+    if opened.sink:
+        with opened:
+            opened.start = started_at
+            opened.set({names.HTTP_METHOD: method, names.HTTP_ROUTE: route})
 
 
 def span(name: str, attributes: Attributes | None = None) -> Span:
