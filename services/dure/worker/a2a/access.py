@@ -68,6 +68,12 @@ class Access:
         result: T = clean
         return result
 
+    def scrub_partial(self, text: str) -> str:
+        """Holds back an end that the next chunk could complete to a credential."""
+        text = self.scrub(text)
+        starts = (secret[:size] for secret in self._secrets for size in range(1, len(secret)))
+        return text[: len(text) - max((len(s) for s in starts if text.endswith(s)), default=0)]
+
     def client(self, allowed: Callable[[httpx.URL], bool], reply_bytes: int) -> httpx.AsyncClient:
         """Every hop of a redirect is judged on its own."""
 

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import httpx
-from msgspec import Meta
+from msgspec import Meta, field
 
 from dure.events.base import Document
 from dure.events.plans import Count, Seconds
@@ -35,7 +35,7 @@ class A2ASpec(Document, frozen=True):
     """Where calls go, in place of the address on the card."""
 
     token: SecretRef | None = None
-    headers: dict[HeaderName, SecretRef] = {}
+    headers: dict[HeaderName, SecretRef] = field(default_factory=dict)
     extensions: tuple[str, ...] = ()
     file_hosts: tuple[str, ...] = ()
     """Globs of `host` or `host:port`, besides the agent's own, whose file URLs are fetched."""
