@@ -1,5 +1,6 @@
 """The executor's spans and counters, derived from the facts it has committed."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Final, Protocol
 
@@ -21,6 +22,9 @@ _MARKED: Final = frozenset({
     f.StepResumed, f.StepRetried, f.StepFailed, f.StepCanceled, f.Refused,
 })  # fmt: skip
 """Turns of events that no attempt's span shows. A step that goes well has none."""
+_LEVELS: Final = {f.StepRetried: logging.INFO, f.StepFailed: logging.WARNING}
+
+log = logging.getLogger(__name__)
 
 
 class Traced(Protocol):
@@ -36,13 +40,24 @@ def record(run: Traced, facts: Sequence[f.Fact], reloaded: bool) -> None:
     for fact in facts:
         if event := _COUNTED.get(type(fact)):
             metrics.STEPS.add(event)
+            if type(fact) in _LEVELS:
+                _log(_LEVELS[type(fact)], run, fact)
         elif type(fact) is f.RunAccepted:
             metrics.RUNS.add("accepted")
+            _log(logging.DEBUG, run, fact)
         elif type(fact) is f.RunEnded:
             metrics.RUNS.add(fact.status)
             metrics.RUN_SECONDS.observe(fact.status, fact.at - run.accepted.at)
+            _log(logging.WARNING if fact.status == "failed" else logging.INFO, run, fact)
     if sink.active and run.accepted.traceparent.endswith("1"):
         _trace(sink.active, run, facts, reloaded)
+
+
+def _log(level: int, run: Traced, fact: f.Fact) -> None:
+    if log.isEnabledFor(level):
+        about = {name: getattr(fact, name) for name in ("step", "status") if hasattr(fact, name)}
+        about |= {"run": run.id, "trace_id": run.accepted.traceparent.split("-")[1]}
+        log.log(level, fact.__struct_config__.tag, extra=about)
 
 
 def _trace(to: Sink, run: Traced, facts: Sequence[f.Fact], reloaded: bool) -> None:
