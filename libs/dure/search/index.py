@@ -225,13 +225,16 @@ def _look_closer(entry: Entry, vectors: Vectors | None, meaning: Scores) -> dict
     """Raises `meaning` in place where one skill or example fits better than the card's centre."""
     if vectors is None or entry.vectors is None:
         return {}
-    parts = {}
-    if len(entry.vectors) > 1:
-        cosines = entry.vectors @ vectors.T
-        np.maximum(meaning, cosines.max(axis=0), out=meaning)
-        if entry.examples:
-            parts["example"] = float(cosines[len(entry.about) :, 0].max())
-    return {"similarity": float(meaning[0])} | parts
+    if len(entry.vectors) == 1:
+        return {"similarity": float(meaning[0])}
+    cosines = entry.vectors @ vectors.T
+    parts = {"similarity": float(max(meaning[0], cosines[:, 0].max()))}
+    if entry.examples:
+        examples = cosines[len(entry.about) :]
+        parts["example"] = float(examples[:, 0].max())
+        examples *= np.abs(examples)  # One example says little, unless it is nearly the request.
+    np.maximum(meaning, cosines.max(axis=0), out=meaning)
+    return parts
 
 
 def _hit(match: Match, query: Query, advice: Advice | None) -> Hit:

@@ -1,0 +1,1 @@
+"""The hub: the catalogue of agents, who is online, search, and what routing has learned."""

@@ -1,0 +1,106 @@
+"""Wires the hub."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from typing import Final
+
+from dure.bus import Bus, Lifecycle, open_bus
+from dure.bus.lifecycle import background
+from dure.events.hub import (
+    AddAgent,
+    Announce,
+    CatalogChanged,
+    Found,
+    HubCall,
+    ListAgents,
+    RemoveAgent,
+    SearchAgents,
+)
+from dure.hub.catalog import Catalog
+from dure.hub.indexer import Indexer
+from dure.hub.registry import Registry
+from dure.settings import ConfigError, Settings
+from dure.store.db import Store, open_store
+
+log = logging.getLogger(__name__)
+
+PAUSE_MAX_S: Final = 30.0
+
+
+async def serve(settings: Settings, life: Lifecycle) -> None:
+    async with open_store(settings) as store, open_bus(settings) as bus, AsyncExitStack() as stack:
+        await Hub(settings, store, bus).start(stack)
+        life.ready.set()
+        await life.stopping.wait()
+
+
+class Hub:
+    def __init__(self, settings: Settings, store: Store, bus: Bus) -> None:
+        self._settings = settings
+        self._bus = bus
+        self._indexer = Indexer(settings, store)
+        self._catalog = Catalog(store, bus, self._indexer.note)
+        self._registry = Registry(bus, self._catalog)
+
+    async def start(self, stack: AsyncExitStack) -> None:
+        bus, registry, enter = self._bus, self._registry, stack.enter_async_context
+        announcements = bus.subjects.announce("*")
+        stack.push_async_callback(self._indexer.aclose)
+        # It listens before it reads, so that no change falls between the two.
+        await enter(bus.listen(announcements, Announce, registry.overhear))
+        await enter(
+            bus.listen(bus.subjects.catalog(), CatalogChanged, lambda *_: self._catalog.doubt())
+        )
+        await registry.load()
+        rounds = [registry.tick, self._indexer.work, *self._example_rounds(stack)]
+        await enter(background(self._indexer.load_model(), *map(_repeat, rounds)))
+        await enter(bus.serve(announcements, Announce, registry.announce))
+        await enter(bus.serve(bus.subjects.hub("*"), HubCall, self._answer))
+
+    def _example_rounds(self, stack: AsyncExitStack) -> list[Callable[[], Awaitable[None]]]:
+        if not self._settings.write_examples:
+            return []
+        from dure.hub.examples import ExampleWriter  # The model's client is slow to import.
+        from dure.llm import model_for
+
+        if (model := model_for(self._settings, "hub")) is None:
+            raise ConfigError("write_examples needs a chat model. Set model or hub_model.")
+        stack.push_async_callback(model.aclose)
+        writer = ExampleWriter(model, self._catalog)
+        self._catalog.on_commit = writer.want
+        for name, listing in self._catalog.listings.items():
+            if listing.written is None:
+                writer.want(name)
+        return [writer.work]
+
+    async def _answer(self, principal: str, call: HubCall) -> object:
+        await self._catalog.refresh()
+        match call:
+            case SearchAgents():
+                return await self._search(principal, call)
+            case ListAgents():
+                return self._registry.list(principal, call)
+            case AddAgent():
+                return await self._registry.add(principal, call)
+            case RemoveAgent():
+                await self._registry.remove(principal, call)
+                return None
+
+    async def _search(self, principal: str, call: SearchAgents) -> Found:
+        await self._indexer.settle()
+        return await self._indexer.index.search(call, principal)
+
+
+async def _repeat(round_: Callable[[], Awaitable[None]]) -> None:
+    """Background work outlives a store, an endpoint or a model that is down."""
+    pause_s = 0.5
+    while True:
+        try:
+            await round_()
+            pause_s = 0.5
+        except Exception as error:
+            log.warning("%s failed, and is tried again: %r", round_.__qualname__, error)
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, PAUSE_MAX_S)
