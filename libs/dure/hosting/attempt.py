@@ -54,7 +54,7 @@ class Attempt:
             or not post.agent.card.repeatable
             or request.sent_at < max(self._taken_at - _FRESH_S, post.bus.connected_at)
         )
-        self._standing: dict[str, Any] = {"status": "working"}
+        self._standing: dict[str, Any] = {"status": "acknowledged"}
         """What every receipt repeats until the executor confirms it."""
         self._number = self._confirmed = self._text_sent = 0
         self._verdict: asyncio.Event | None = None
@@ -190,7 +190,7 @@ class Attempt:
     def heartbeat(self) -> bytes:
         """A bare receipt, which another thread may take while this one's loop is blocked."""
         self._number = self._number or 1
-        status = "acknowledged" if self._standing["status"] == "acknowledged" else "working"
+        status = "working" if self._in_handler else "acknowledged"
         return encode(replace(self._receipt({"status": status}), delegations=()))
 
     def _send(self) -> None:

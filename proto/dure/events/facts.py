@@ -17,13 +17,16 @@ from dure.events.views import RunStatus
 from dure.events.work import Contract
 
 Role = Literal[
-    "planned", "item", "delegate", "handoff", "fallback", "check",
+    "planned", "item", "part", "delegate", "handoff", "fallback", "check",
     "classify", "plan", "standin", "approve", "answer",
 ]  # fmt: skip
-"""Why a step exists. The second row are the run's own stages, which views leave out."""
+"""Why a step exists. A `part` belongs to a pattern that an agent called for. The second row are
+Dure's own stages, which views leave out."""
 
 Waits = Literal["person", "approval", "operator", "any", "all", "items", "successor"]
 """What a blocked step waits for. `any` and `all` are its delegates' results."""
+
+Cause = Literal["failure", "timeout", "later", "lost", "check", "operator", "reopened", "again"]
 
 
 class Stamped(Message, frozen=True, kw_only=True):
@@ -79,6 +82,12 @@ class PlanAdopted(Stamped, frozen=True, tag="plan.adopted"):
     answer: str | None = None
     max_parallel: int | None = None
     request: str | None = None
+
+
+class ReplanDeclined(Stamped, frozen=True, tag="plan.kept"):
+    """The planner knows no other way. Steps that do not need the failed ones go on."""
+
+    reason: str
 
 
 class RunStopping(Stamped, frozen=True, tag="run.stopping"):
@@ -159,11 +168,13 @@ class StepFact(Stamped, frozen=True):
 
 
 class StepAdded(StepFact, frozen=True, tag="step.added"):
-    """Its input is data, not a template, except for an item of `for_each`."""
+    """Its input is data, not a template, except for an `item` or a `part`."""
 
     spec: PlanStep
     role: Role
     parent: str | None = None
+    key: str | None = None
+    """What the parent calls a delegation."""
     item: Any = None
     team: str | None = None
     offered: tuple[str, ...] = ()
@@ -188,6 +199,8 @@ class StepRequested(StepFact, frozen=True, tag="step.requested"):
     claim: bool = False
     queue: str = "any"
     contract: Contract | None = None
+    digest: str | None = None
+    """Of the agent, input and context, when steps with the same may share the result."""
 
 
 class StepAcknowledged(StepFact, frozen=True, tag="step.acknowledged"):
@@ -244,8 +257,10 @@ class StepVerified(StepFact, frozen=True, tag="step.verified"):
 
 
 class StepRetried(StepFact, frozen=True, tag="step.retried"):
+    """After `check` and `again`, the work is deliberately done anew, without its checkpoint."""
+
     reason: str
-    cause: Literal["failure", "check", "operator", "reopened"]
+    cause: Cause
     not_before: float = 0.0
 
 
@@ -299,7 +314,7 @@ Fact = (
     | MemoryChanged | QuestionAsked | QuestionAnswered | QuestionClosed | StepAdded | StepHeld
     | StepRequested | StepAcknowledged | StepStarted | CheckpointSaved | UsageCounted
     | StepBlocked | StepResumed | OwnerChanged | StepDone | StepVerified | StepRetried
-    | StepFailed | StepSkipped | StepCanceled | WorkerStopped | Refused
+    | StepFailed | StepSkipped | StepCanceled | WorkerStopped | Refused | ReplanDeclined
 )  # fmt: skip
 Notice = RunRejected | StepProgress
 Event = Fact | Notice

@@ -26,6 +26,7 @@ class EarlierRun(Message, frozen=True):
     status: str
     plan: Plan
     results: tuple[StepResult, ...]
+    files: tuple[FileRef, ...] = ()
 
 
 class ClassifyTask(Message, frozen=True):

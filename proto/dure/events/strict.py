@@ -1,6 +1,8 @@
 """Turns what a person wrote into a struct, with errors that name the place and the fix."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +13,8 @@ from dure.events.errors import Invalid, suggest
 T = TypeVar("T")
 
 Place = tuple[str | int, ...]
+
+_type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 
 class Misread(Invalid):
@@ -23,7 +27,7 @@ class Misread(Invalid):
 
 def convert(value: object, kind: type[T], *, lax: bool = False) -> T:
     """Refuses unknown keys at any depth. `lax` also reads numbers and booleans from text."""
-    _check_keys(value, value, inspect.type_info(kind), ())
+    _check_keys(value, value, _type_info(kind), ())
     try:
         return msgspec.convert(value, kind, strict=not lax)
     except msgspec.ValidationError as error:
