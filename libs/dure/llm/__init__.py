@@ -8,8 +8,8 @@ from dure.llm.messages import (
     ToolCall,
     assistant,
     calls_in,
-    estimate_tokens,
     system,
+    tokens_in,
     tool_result,
     user,
 )
@@ -28,9 +28,9 @@ __all__ = [
     "ToolCall",
     "assistant",
     "calls_in",
-    "estimate_tokens",
     "model_for",
     "system",
+    "tokens_in",
     "tool_result",
     "user",
 ]

@@ -37,15 +37,20 @@ class Endpoint:
             raise ConfigError("DURE_MODEL_KEY holds a character that no key has. Copy it again.")
         url = _checked_url(settings.model_url or DEFAULT_URL)
         self.address = str(url.copy_with(userinfo=b"", query=None)).rstrip("/")
+        self._url = url
+        self._client = self._new_client()
+
+    def _new_client(self) -> openai.AsyncOpenAI:
         # A key is always given, or the library would send OPENAI_API_KEY to this address.
-        self._client = openai.AsyncOpenAI(
-            base_url=url,
+        return openai.AsyncOpenAI(
+            base_url=self._url,
             api_key=self._key or "none",
             max_retries=0,
             timeout=httpx2.Timeout(self._timeout_s, connect=min(self._timeout_s, 10.0)),
         )
 
     async def aclose(self) -> None:
+        """Drops the connections. A later call opens new ones."""
         await self._client.close()
 
     async def send(self, body: dict[str, Any], draft: Draft) -> None:
@@ -69,6 +74,8 @@ class Endpoint:
             raise ModelBusy(f"The reply from {self.address} broke off before its end.")
 
     async def _exchange(self, body: dict[str, Any], draft: Draft) -> None:
+        if self._client.is_closed():
+            self._client = self._new_client()
         # The untyped call skips the library's own copying and validation of every message.
         stream = await self._client.post(
             "/chat/completions",

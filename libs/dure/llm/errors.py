@@ -1,6 +1,7 @@
 """Why a model call failed. A handler may let any of these escape."""
 
 from dure.events.values import Usage
+from dure.sdk.outcomes import Fail, RetryLater
 
 
 class ModelError(Exception):
@@ -8,19 +9,15 @@ class ModelError(Exception):
     """What the failed call cost."""
 
 
-class ModelBusy(ModelError):
+class ModelBusy(RetryLater, ModelError):
     """The endpoint is rate-limited, slow or down for now."""
 
-    def __init__(self, message: str, delay_s: float | None = None) -> None:
-        super().__init__(message)
-        self.delay_s = delay_s
 
-
-class ModelMisconfigured(ModelError):
+class ModelMisconfigured(Fail, ModelError):
     """The key, address or model name is wrong. Trying again or falling back would hide that."""
 
 
-class BadReply(ModelError):
+class BadReply(Fail, ModelError):
     """The model refused, was cut off, or did not keep to the schema."""
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import msgspec
 
-from dure.events.base import encode
+from dure.events.base import as_text
 from dure.events.errors import Invalid
 from dure.events.values import Usage
+from dure.sdk.prompt import estimate_tokens
 
 ChatMessage = dict[str, Any]
 
@@ -27,9 +28,9 @@ def tool_result(call_id: str, text: str) -> ChatMessage:
     return {"role": "tool", "tool_call_id": call_id, "content": text}
 
 
-def estimate_tokens(value: object) -> int:
-    """A count without the model's tokenizer. It errs high for English and is close for Korean."""
-    return len(encode(value)) // 3
+def tokens_in(value: object) -> int:
+    """Of messages or tools, estimated without the model's tokenizer."""
+    return estimate_tokens(as_text(value))
 
 
 class Tool(msgspec.Struct, frozen=True):

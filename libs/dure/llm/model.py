@@ -9,10 +9,11 @@ from dure.events.base import as_text
 from dure.events.errors import Invalid
 from dure.events.values import Usage
 from dure.llm.errors import BadReply, ModelBusy, ModelError, ModelMisconfigured
-from dure.llm.messages import ChatMessage, Reply, Tool, assistant, estimate_tokens, system, user
+from dure.llm.messages import ChatMessage, Reply, Tool, assistant, system, tokens_in, user
 from dure.llm.schema import ReplyFormat
 from dure.llm.wire import Draft
 from dure.settings import Settings
+from dure.telemetry import names, spans
 
 T = TypeVar("T")
 OnText = Callable[[str], object]
@@ -107,12 +108,24 @@ class Model:
     ) -> Reply:
         limit = max_tokens or self._settings.model_max_tokens
         body = {"model": self.name, self._settings.model_max_tokens_field: limit} | body
-        draft = await self._send(body, on_text)
-        message = draft.message()
-        reply = Reply(message, _usage(draft, body, message), draft.finish_reason == "length")
-        if error := self._fault(draft, reply):
-            error.usage = reply.usage
-            raise error
+        about = {names.PROVIDER: "openai", names.REQUEST_MODEL: self.name}
+        with spans.span(f"chat {self.name}", about) as span:
+            span.content(names.INPUT_MESSAGES, body["messages"])
+            draft = await self._send(body, on_text)
+            message = draft.message()
+            reply = Reply(message, _usage(draft, body, message), draft.finish_reason == "length")
+            span.content(names.OUTPUT_MESSAGES, [message])
+            span.set(
+                {
+                    names.RESPONSE_MODEL: draft.model or None,
+                    names.FINISH_REASONS: [draft.finish_reason or ""],
+                    names.INPUT_TOKENS: reply.usage.input_tokens,
+                    names.OUTPUT_TOKENS: reply.usage.output_tokens,
+                }
+            )
+            if error := self._fault(draft, reply):
+                error.usage = reply.usage
+                raise error
         return reply
 
     async def _send(self, body: dict[str, Any], on_text: OnText | None) -> Draft:
@@ -167,4 +180,4 @@ def _usage(draft: Draft, body: dict[str, Any], message: ChatMessage) -> Usage:
     """Estimated where the endpoint gives no counts, so that token limits still hold."""
     if draft.tokens and draft.tokens.prompt_tokens:
         return Usage(draft.tokens.prompt_tokens, draft.tokens.completion_tokens or 0, 1)
-    return Usage(estimate_tokens(body), estimate_tokens(message), 1)
+    return Usage(tokens_in(body), tokens_in(message), 1)

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Any, Final, Generic, TypeVar
+from typing import Any, Final, Generic, TypeVar, cast
 
 import msgspec
 
@@ -22,7 +22,7 @@ _JSON_TYPES: Final = {str: "string", int: "integer"}
 
 
 @cache
-def _components(kind: type) -> tuple[Schema, dict[str, Schema]]:
+def _components(kind: Hashable) -> tuple[Schema, dict[str, Schema]]:
     (root,), definitions = msgspec.json.schema_components([kind])
     return root, definitions
 
@@ -33,7 +33,7 @@ class ReplyFormat(Generic[T]):
     def __init__(self, kind: type[T], choices: Mapping[str, Collection[str]]) -> None:
         self._kind = kind
         self._choices = choices
-        self._root, self._definitions = _components(kind)
+        self._root, self._definitions = _components(cast(Hashable, kind))
         self.name = kind.__name__
         self.strict = True
         """False if some part takes any key or value, which strict mode cannot express."""
@@ -93,7 +93,7 @@ class ReplyFormat(Generic[T]):
             hint = suggest(value, self._choices[field])
             raise Invalid(f"{value!r} is not allowed as {field}. {hint}")
         if isinstance(value, list):
-            items = next((option["items"] for option in options if option.get("items")), {})
+            items: Schema = next((option["items"] for option in options if option.get("items")), {})
             return [self._cleaned(item, items, field) for item in value]
         structs = [option for option in options if "properties" in option]
         if not (isinstance(value, dict) and structs):
