@@ -11,7 +11,7 @@ from dure.events.cards import Card
 from dure.events.commands import Name
 from dure.events.facts import Role
 from dure.events.values import Question
-from dure.events.views import RunStatus, Status
+from dure.events.views import RunStatus, RunView, Status
 
 KeyRole = Literal["caller", "agent", "operator"]
 PageSize = Annotated[int, Meta(ge=1, le=500)]
@@ -202,3 +202,10 @@ class ApiKeys(Report, frozen=True):
 
 class Memory(Report, frozen=True):
     facts: tuple[str, ...]
+
+
+class Messages(Report, frozen=True):
+    """`earlier` says that the conversation has older runs, which the list of runs gives."""
+
+    runs: tuple[RunView, ...]
+    earlier: bool

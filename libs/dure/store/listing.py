@@ -1,0 +1,236 @@
+"""Reads across runs. Every list walks an index from a cursor, so the store's size does not matter.
+
+A `principal` of None means everyone's.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Final, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, Table, bindparam, func, or_, select, union
+
+from dure.events.errors import Invalid
+from dure.events.files import Attempt
+from dure.events.reports import RunFilter, RunPage, RunSummary
+from dure.events.views import RunStatus, Status
+from dure.store.agents import agents
+from dure.store.db import Store, safe_text
+from dure.store.tables import run_files, runs, steps
+
+_RECENT_STEPS: Final = 100
+_IDS_PER_QUERY: Final = 10_000
+_ID_START: Final = re.compile(r"[0-9a-f]{6,24}")
+_LIVE: Final = [status.value for status in RunStatus if not status.ended]
+_HELD: Final = (Status.REQUESTED.value, Status.ACKNOWLEDGED.value, Status.WORKING.value)
+_SUMMARY: Final = [runs.c[name] for name in RunSummary.__struct_fields__]
+_OWNER: Final = select(runs.c.principal, runs.c.version, runs.c.status).where(
+    runs.c.id == bindparam("run")
+)
+
+Condition = ColumnElement[bool]
+
+
+class Head(NamedTuple):
+    principal: str
+    seq: int
+    status: str
+
+
+class Holder(NamedTuple):
+    agent: str
+    principal: str
+    user: str
+
+
+class Load(NamedTuple):
+    backlog: int
+    working: int
+    finished: int
+    success_rate: float | None
+
+
+def _owned(principal: str | None) -> list[Condition]:
+    return [] if principal is None else [runs.c.principal == safe_text(principal)]
+
+
+def _epoch(moment: float | datetime) -> float:
+    if isinstance(moment, datetime):
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return moment
+
+
+def _before(table: Table, run_id: ColumnElement[str], cursor: str | None) -> list[Condition]:
+    if cursor is None:
+        return []
+    time, _, last = cursor.partition("_")
+    if not (re.fullmatch(r"[0-9]+(\.[0-9]+)?", time) and math.isfinite(at := float(time))):
+        raise Invalid("The cursor must be the `next` of the page before.")
+    return [table.c.created_at <= at, or_(table.c.created_at < at, run_id < safe_text(last))]
+
+
+async def _page(store: Store, query: Select[Any], limit: int) -> RunPage:
+    async with store.read() as connection:
+        rows = (await connection.execute(query.limit(limit + 1))).all()
+    found = tuple(
+        RunSummary(
+            row.id, row.conversation_id, RunStatus(row.status), row.request, row.principal,
+            row.user or None, row.created_at, row.ended_at,
+        )
+        for row in rows[:limit]
+    )  # fmt: skip
+    return RunPage(found, f"{found[-1].created_at!r}_{found[-1].id}" if len(rows) > limit else None)
+
+
+def _newest(*conditions: Condition) -> Select[Any]:
+    return select(*_SUMMARY).where(*conditions).order_by(runs.c.created_at.desc(), runs.c.id.desc())
+
+
+async def list_runs(store: Store, wanted: RunFilter) -> RunPage:
+    text = (wanted.text or "").strip()
+    if _ID_START.fullmatch(text):
+        by_id = _filtered(wanted).where(runs.c.id.between(text, text.ljust(24, "f")))
+        if (page := await _page(store, by_id, wanted.limit)).runs:
+            return page
+    words = [runs.c.request.icontains(word, autoescape=True) for word in text.split()]
+    return await _page(store, _filtered(wanted).where(*words), wanted.limit)
+
+
+def _filtered(wanted: RunFilter) -> Select[Any]:
+    """With an agent, it walks that agent's steps, which carry their run's time."""
+    table, run_id = (steps, steps.c.run_id) if wanted.agent else (runs, runs.c.id)
+    conditions = [*_owned(wanted.principal), *_before(table, run_id, wanted.cursor)]
+    for name in ("status", "conversation_id", "user"):
+        if (value := getattr(wanted, name)) is not None:
+            conditions.append(runs.c[name] == str(value))
+    if wanted.since is not None:
+        conditions.append(table.c.created_at >= _epoch(wanted.since))
+    if wanted.until is not None:
+        conditions.append(table.c.created_at < _epoch(wanted.until))
+    if not wanted.agent:
+        return _newest(*conditions)
+    order = steps.c.created_at.label("at"), run_id
+    return (
+        select(*order, *_SUMMARY)
+        .distinct()
+        .join_from(steps, runs, runs.c.id == run_id)
+        .where(steps.c.agent == wanted.agent, *conditions)
+        .order_by(*(column.desc() for column in order))
+    )
+
+
+async def conversation_runs(
+    store: Store, principal: str, user: str | None, conversation_id: str, limit: int
+) -> RunPage:
+    whose = [*_owned(principal), runs.c.user == (user or "")]
+    return await _page(store, _newest(runs.c.conversation_id == conversation_id, *whose), limit)
+
+
+async def waiting_runs(
+    store: Store, principal: str | None, limit: int, cursor: str | None
+) -> RunPage:
+    """Blocked runs, and those that ended while the outcome of a step was unknown."""
+    conditions = [*_owned(principal), *_before(runs, runs.c.id, cursor)]
+    blocked = _newest(runs.c.status == RunStatus.BLOCKED.value, *conditions).limit(limit + 1)
+    ids = union(
+        select(blocked.subquery().c.id), select(steps.c.run_id).where(steps.c.waits == "operator")
+    )
+    return await _page(store, _newest(runs.c.id.in_(ids), *conditions), limit)
+
+
+async def team_runs(store: Store, team: str, principal: str | None, limit: int) -> Sequence[str]:
+    query = (
+        select(steps.c.run_id, steps.c.created_at)
+        .distinct()
+        .join_from(steps, runs, runs.c.id == steps.c.run_id)
+        .where(steps.c.team == team, *_owned(principal))
+        .order_by(steps.c.created_at.desc())
+        .limit(limit)
+    )
+    async with store.read() as connection:
+        return (await connection.scalars(query)).all()
+
+
+async def head_of(store: Store, run_id: str) -> Head | None:
+    async with store.read() as connection:
+        row = (await connection.execute(_OWNER, {"run": safe_text(run_id)})).first()
+    return None if row is None else Head(*row)
+
+
+async def journal_lengths(store: Store, run_ids: Sequence[str]) -> dict[str, int]:
+    lengths: dict[str, int] = {}
+    async with store.read() as connection:
+        for start in range(0, len(run_ids), _IDS_PER_QUERY):
+            some = runs.c.id.in_(run_ids[start : start + _IDS_PER_QUERY])
+            rows = await connection.execute(select(runs.c.id, runs.c.version).where(some))
+            lengths.update(rows.tuples().all())
+    return lengths
+
+
+async def holder_of(store: Store, attempt: Attempt) -> Holder | None:
+    """None unless the attempt is its step's current one, and has not ended."""
+    query = (
+        select(steps.c.attempt, steps.c.agent, runs.c.principal, runs.c.user)
+        .join_from(steps, runs, runs.c.id == steps.c.run_id)
+        .where(steps.c.run_id == safe_text(attempt.run), steps.c.id == attempt.step)
+        .where(steps.c.status.in_(_HELD))
+    )
+    async with store.read() as connection:
+        row = (await connection.execute(query)).first()
+    return Holder(*row[1:]) if row and row.attempt == attempt.attempt else None
+
+
+async def refers_to(store: Store, run_id: str, file_id: str) -> bool:
+    query = select(run_files).filter_by(run_id=run_id, file_id=safe_text(file_id))
+    async with store.read() as connection:
+        return (await connection.execute(query)).first() is not None
+
+
+def _recent(principal: str | None, *statuses: Status) -> ColumnElement[int]:
+    """How many of an agent's latest steps ended so."""
+    older = steps.alias()
+    horizon = (
+        select(older.c.created_at)
+        .where(older.c.agent == agents.c.name)
+        .order_by(older.c.created_at.desc())
+        .limit(1)
+        .offset(_RECENT_STEPS - 1)
+        .correlate(agents)
+    )
+    query = select(func.count()).where(
+        steps.c.agent == agents.c.name,
+        steps.c.created_at >= func.coalesce(horizon.scalar_subquery(), 0),
+        steps.c.status.in_([status.value for status in statuses]),
+    )
+    if principal is not None:
+        owner = select(runs.c.principal).where(runs.c.id == steps.c.run_id).correlate(steps)
+        query = query.where(owner.scalar_subquery() == principal)
+    return query.correlate(agents).scalar_subquery()
+
+
+async def agent_loads(store: Store, names: Sequence[str], principal: str | None) -> dict[str, Load]:
+    live = select(runs.c.id).where(runs.c.status.in_(_LIVE), *_owned(principal))
+    queued = or_(steps.c.status == Status.REQUESTED.value, steps.c.waits == "worker")
+    at_work = steps.c.status.in_(_HELD[1:])
+    now = (
+        select(steps.c.agent, func.count().filter(queued), func.count().filter(at_work))
+        .where(steps.c.run_id.in_(live))
+        .group_by(steps.c.agent)
+    )
+    past = select(
+        agents.c.name,
+        _recent(principal, Status.DONE, Status.VERIFIED),
+        _recent(principal, Status.FAILED),
+    ).where(agents.c.name.in_(names))
+    async with store.read() as connection:
+        open_steps = {row[0]: row[1:] for row in await connection.execute(now)}
+        outcomes = (await connection.execute(past)).all()
+    loads: dict[str, Load] = defaultdict(lambda: Load(0, 0, 0, None))
+    for name, good, bad in outcomes:
+        backlog, working = open_steps.get(name, (0, 0))
+        loads[name] = Load(
+            backlog, working, good + bad, good / (good + bad) if good + bad else None
+        )
+    return loads

@@ -1,0 +1,176 @@
+"""What a caller can do, whatever the protocol. Another principal's run or file is not found."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import Any, Final
+
+from msgspec.structs import replace
+
+from dure.bus import Bus, Lifecycle
+from dure.events.commands import Command, Resolve, Steering, Submission
+from dure.events.errors import TooLarge
+from dure.events.facts import Event, Fact
+from dure.events.hub import HubCall
+from dure.events.reports import RunFilter, RunPage, Timeline
+from dure.events.values import FileRef
+from dure.events.views import RunStatus, RunView
+from dure.gateway.access import Caller, Keyring, operator_token
+from dure.gateway.admission import Admission
+from dure.gateway.arrivals import Arrivals
+from dure.gateway.stored import Followed, StoredRun, no_such_run
+from dure.gateway.timeline import timeline
+from dure.sdk import Client, Run
+from dure.store import files, listing
+from dure.store.db import Store
+
+_ACCEPT_S: Final = 20.0
+_ROUTE_S: Final = 20.0
+_HUB_S: Final = 30.0
+_OWNERS_KEPT: Final = 20_000
+
+
+class Gateway:
+    def __init__(self, store: Store, bus: Bus, life: Lifecycle) -> None:
+        self.settings, self.store, self.bus, self.life = bus.settings, store, bus, life
+        self.keyring = Keyring(store, operator_token(bus.settings))
+        self.authenticate = self.keyring.authenticate
+        self.admission = Admission(bus)
+        self.arrivals = Arrivals(bus)
+        self._client = Client(bus=bus)
+        self._followed = Followed(store)
+        self._owners: OrderedDict[str, str] = OrderedDict()
+        self._holds: set[asyncio.Timeout] = set()
+
+    async def submit(
+        self, caller: Caller, submission: Submission, traceparent: str | None = None
+    ) -> RunView:
+        """Returns once the run is in SQL."""
+        client = self._client.acting_as(caller.principal)
+        with self.admission.admitting(caller.principal):
+            run = await client.start(submission, traceparent, _ACCEPT_S)
+        # With the owner known, the wait that usually follows needs no query.
+        self._owners[run.id] = caller.principal
+        if len(self._owners) > _OWNERS_KEPT:
+            self._owners.popitem(last=False)
+        return run.view
+
+    async def converse(
+        self, caller: Caller, submission: Submission, traceparent: str | None = None
+    ) -> RunView:
+        """A message that answers a question gives the run it resumed, unless it has to queue."""
+        run_id = (await self.submit(caller, submission, traceparent)).id
+        async with self.holding(_ROUTE_S):
+            run_id = (await (await self._run(caller, run_id)).routed()).id
+        return await self.read(caller, run_id)
+
+    async def read(self, caller: Caller, run_id: str) -> RunView:
+        return await (await self._run(caller, run_id)).read()
+
+    async def wait(self, caller: Caller, run_id: str, timeout_s: float) -> RunView:
+        """Until the run ends or blocks, or else as it is when the time is up."""
+        run = await self._run(caller, run_id)
+        if timeout_s:
+            async with self.holding(timeout_s):
+                if not (view := await run.wait()).truncated:
+                    return view
+        return await run.read()
+
+    async def journal(self, caller: Caller, run_id: str, after: int = 0) -> list[Fact]:
+        return await (await self._run(caller, run_id)).journal(after)
+
+    async def timeline(self, caller: Caller, run_id: str) -> Timeline:
+        if not (facts := await self.journal(caller, run_id)):
+            raise no_such_run(run_id)
+        return timeline(facts, time.time())
+
+    async def has_more(self, caller: Caller, run_id: str, after: int) -> bool:
+        """Whether `follow` would give anything."""
+        head = await listing.head_of(self.store, run_id)
+        if head is None or caller.reach not in (None, head.principal):
+            raise no_such_run(run_id)
+        return head.seq > after or not RunStatus(head.status).ended
+
+    async def follow(
+        self, caller: Caller, run_id: str, after: int = 0
+    ) -> AsyncGenerator[Event, None]:
+        """Each fact after `after` once and in order, with live progress, until the run ends."""
+        run = await self._run(caller, run_id)
+        with self._followed.including(run_id):
+            async with aclosing(run.events(after)) as events:
+                async for event in events:
+                    yield event
+
+    async def steer(self, caller: Caller, command: Steering) -> RunView:
+        if isinstance(command, Resolve):
+            caller.require("operator")
+        await self._run(caller, command.run)
+        return await Run(self._client.acting_as(caller.speaker), command.run).steer(command)
+
+    async def command(self, caller: Caller, command: Command, kind: Any) -> Any:
+        """For memory and scopes."""
+        return await self._client.acting_as(caller.principal).command(command, kind)
+
+    async def list_runs(self, caller: Caller, wanted: RunFilter) -> RunPage:
+        if not caller.operator:
+            wanted = replace(wanted, principal=caller.principal)
+        return await listing.list_runs(self.store, wanted)
+
+    async def upload(
+        self,
+        caller: Caller,
+        data: AsyncIterable[bytes],
+        name: str,
+        media_type: str,
+        user: str | None = None,
+    ) -> FileRef:
+        async def within_limit() -> AsyncIterator[bytes]:
+            size = 0
+            async for piece in data:
+                size += len(piece)
+                self.check_file_size(size)
+                yield piece
+
+        return await files.put_stream(
+            self.store, caller.principal, user, name, media_type, within_limit()
+        )
+
+    def check_file_size(self, size: int) -> None:
+        if size > (most := self.settings.file_bytes):
+            raise TooLarge(f"A file may have {most:,} bytes. Split it, or raise file_bytes.")
+
+    async def download(self, caller: Caller, file_id: str) -> tuple[FileRef, AsyncIterator[bytes]]:
+        ref = await files.find_file(self.store, file_id, caller.reach)
+        return ref, files.read_file(self.store, ref.id)
+
+    async def hub(self, caller: Caller, call: HubCall, kind: Any) -> Any:
+        return await self.bus.call(self.bus.subjects.hub(caller.speaker), call, kind, _HUB_S)
+
+    @asynccontextmanager
+    async def holding(self, timeout_s: float | None) -> AsyncIterator[None]:
+        """Leaves the block quietly when the time is up, or when the gateway stops."""
+        hold = asyncio.timeout(0 if self.life.stopping.is_set() else timeout_s)
+        try:
+            async with hold:
+                self._holds.add(hold)
+                yield
+        except TimeoutError:
+            if not hold.expired():
+                raise
+        finally:
+            self._holds.discard(hold)
+
+    def release_holds(self) -> None:
+        for hold in self._holds:
+            if not hold.expired():
+                hold.reschedule(0)
+
+    async def _run(self, caller: Caller, run_id: str) -> StoredRun:
+        owner = self._owners.get(run_id)
+        if owner is None and (head := await listing.head_of(self.store, run_id)):
+            owner = head.principal
+        if owner is None or caller.reach not in (None, owner):
+            raise no_such_run(run_id)
+        return StoredRun(self._client.acting_as(owner), self.store, self._followed, run_id)
