@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from dure.bus import Bus
+from dure.classifier.signals import READ_CHARS
 from dure.events.errors import DureError
 from dure.events.hub import Agents, Found, Hit, HubCall, ListAgents, SearchAgents
 from dure.events.values import excerpt
@@ -27,7 +28,9 @@ class Catalog:
 
     async def matching(self, text: str) -> list[str]:
         """The agents whose cards are plainly about what the text is about."""
-        found = await self._call(SearchAgents(text, user=self.user, diverse=False), Found)
+        found = await self._call(
+            SearchAgents(text[:READ_CHARS], user=self.user, diverse=False), Found
+        )
         hits = [hit for hit in found.hits if _is_close(hit)] if found else []
         return [hit.card.name for hit in hits if hit.score >= hits[0].score * _NEAR_THE_BEST]
 

@@ -1,13 +1,15 @@
 """The order of the evidence: a question's fields, local signals, then the cards or a model."""
 
 import logging
+from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 from dure.classifier.asking import ask_model
 from dure.classifier.catalog import Catalog
+from dure.classifier.likeness import Likeness
 from dure.classifier.plain import plain_answer
-from dure.classifier.signals import READ_CHARS, Judgement, judge
-from dure.classifier.smalltalk import reply_to
+from dure.classifier.signals import READ_CHARS, Judgement, judge, stands_alone
+from dure.classifier.smalltalk import addresses_dure, reply_to
 from dure.events.stages import Classification, ClassifyTask
 from dure.events.values import Usage
 from dure.llm import BadReply, Model
@@ -15,6 +17,10 @@ from dure.llm import BadReply, Model
 log = logging.getLogger(__name__)
 
 _CARD_WEIGHT: Final = 2.0
+_SMALL_TALK_COSINE: Final = 0.52
+_SAME_TOPIC_COSINE: Final = 0.3
+_COSINE_WEIGHT: Final = 6.0
+_TURNS_COMPARED: Final = 6
 
 
 class Decision(NamedTuple):
@@ -24,33 +30,53 @@ class Decision(NamedTuple):
     usage: Usage = Usage()
 
 
-async def classify(task: ClassifyTask, model: Model | None, catalog: Catalog | None) -> Decision:
-    if answer := plain_answer(task):
-        return Decision(answer, clear=True)
-    judgement, usage = judge(task), Usage()
-    if catalog and not judgement.sure:
-        judgement = _with_cards(task, judgement, await catalog.matching(task.text[:READ_CHARS]))
-    if model and not judgement.sure:
-        try:
-            classification, usage = await ask_model(model, task)
-            return Decision(classification, False, usage)
-        except BadReply as error:
-            log.warning("Classifying by local signals, as the model's reply is unusable: %s", error)
-            usage = error.usage
-    reply = None
-    if judgement.chat and not (model and judgement.chat == "chat"):
+@dataclass(frozen=True)
+class Classifier:
+    likeness: Likeness
+    model: Model | None = None
+
+    async def classify(self, task: ClassifyTask, catalog: Catalog | None = None) -> Decision:
+        if answer := plain_answer(task):
+            return Decision(answer, clear=True)
+        judgement = await self._paraphrased(task, judge(task))
+        familiar, usage = 0.0, Usage()
+        if catalog and not judgement.sure and (agents := await catalog.matching(task.text)):
+            # A message that fits a card is work: for the agents that were at work, or for others.
+            if task.earlier_agents:
+                familiar = _CARD_WEIGHT if set(agents) & set(task.earlier_agents) else -_CARD_WEIGHT
+            judgement = judge(task, familiar, chatty=False)
+        clear = judgement.sure
+        if self.model and not clear:
+            try:
+                classification, usage = await ask_model(self.model, task)
+                return Decision(classification, clear, usage)
+            except BadReply as error:
+                log.warning("Classifying without the model, whose reply is unusable: %s", error)
+                usage = error.usage
+        if not clear and not judgement.chat and stands_alone(task.text):
+            judgement = judge(task, familiar + await self._nearness(task), chatty=False)
+        reply = await self._reply(task, judgement, catalog)
+        return Decision(Classification(judgement.intent, reply), clear, usage)
+
+    async def _paraphrased(self, task: ClassifyTask, judgement: Judgement) -> Judgement:
+        """Small talk in words that no list has."""
+        if judgement.intent == "new_request" and not task.has_files and addresses_dure(task.text):
+            nearest = await self.likeness.small_talk(task.text)
+            if nearest and nearest[1] >= _SMALL_TALK_COSINE:
+                return Judgement("general_answer", sure=False, chat=nearest[0])
+        return judgement
+
+    async def _nearness(self, task: ClassifyTask) -> float:
+        """Above zero if the message is near the earlier topic, below if it is far from it."""
+        earlier = [turn.text[:READ_CHARS] for turn in task.history[-_TURNS_COMPARED:]]
+        cosine = await self.likeness.to_any(task.text[:READ_CHARS], earlier)
+        return 0.0 if cosine is None else (cosine - _SAME_TOPIC_COSINE) * _COSINE_WEIGHT
+
+    async def _reply(
+        self, task: ClassifyTask, judgement: Judgement, catalog: Catalog | None
+    ) -> str | None:
+        """None leaves it to the finalizer, which is better at musing where it has a model."""
+        if not judgement.chat or (self.model and judgement.chat == "chat"):
+            return None
         agents = await catalog.described() if catalog and judgement.chat == "abilities" else ()
-        reply = reply_to(judgement.chat, task.text, agents)
-    return Decision(Classification(judgement.intent, reply), judgement.sure, usage)
-
-
-def _with_cards(task: ClassifyTask, judgement: Judgement, agents: list[str]) -> Judgement:
-    """A message that fits a card is work: for the agents that were at work, or for others."""
-    if not agents:
-        return judgement
-    if judgement.chat:
-        return judge(task, chatty=False)
-    if not task.earlier_agents:
-        return judgement
-    familiar = set(agents) & set(task.earlier_agents)
-    return judge(task, _CARD_WEIGHT if familiar else -_CARD_WEIGHT)
+        return reply_to(judgement.chat, task.text, agents)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from dure.classifier import cues
-from dure.classifier.smalltalk import in_korean
 from dure.classifier.topic import compare
 from dure.events.errors import Invalid
 from dure.events.stages import Classification, ClassifyTask
@@ -57,4 +56,4 @@ def _values(question: Question, text: str) -> dict[str, Any] | None:
 
 def _ask_which(approvals: Sequence[Question], text: str) -> str:
     lines = [f"{n}. {excerpt(question.text)}" for n, question in enumerate(approvals, 1)]
-    return "\n".join([_WHICH[in_korean(text)], "", *lines])
+    return "\n".join([_WHICH[cues.in_korean(text)], "", *lines])

@@ -6,7 +6,8 @@ import msgspec
 
 from dure.bus import Lifecycle, open_bus
 from dure.classifier.catalog import Catalog
-from dure.classifier.classify import classify
+from dure.classifier.classify import Classifier
+from dure.classifier.likeness import Likeness
 from dure.events.cards import CLASSIFIER, Card
 from dure.events.stages import Classification, ClassifyTask
 from dure.hosting import Host
@@ -19,11 +20,12 @@ async def serve(settings: Settings, life: Lifecycle) -> None:
     async with AsyncExitStack() as stack:
         if model := model_for(settings, "classifier"):
             await stack.enter_async_context(model)
+        classifier = Classifier(await stack.enter_async_context(Likeness(settings)), model)
         bus = await stack.enter_async_context(open_bus(settings))
 
         async def handle(task: Task) -> Classification:
             catalog = Catalog(bus, task.step.principal, task.step.user)
-            decision = await classify(msgspec.convert(task.data, ClassifyTask), model, catalog)
+            decision = await classifier.classify(msgspec.convert(task.data, ClassifyTask), catalog)
             if decision.usage.model_calls:
                 task.count(decision.usage)
             return decision.classification

@@ -49,12 +49,20 @@ def judge(task: ClassifyTask, familiar: float = 0.0, *, chatty: bool = True) -> 
     return Judgement(stays if score > 0 else "new_request", abs(score) >= SURE_FROM)
 
 
+def stands_alone(text: str) -> bool:
+    """Whether it is a request that names its own subject, and does not lean on earlier turns."""
+    said = fold(text[:READ_CHARS])
+    leans = (cues.REFERS, cues.REVISES, cues.ALTERNATIVE, cues.ACCEPTS)
+    requests = (cues.WANTS, cues.COMMANDS, cues.ASKS)
+    return any(cue.search(said) for cue in requests) and not any(cue.search(said) for cue in leans)
+
+
 def _could_answer(question: Question, said: str, kind: Kind) -> bool:
     asked = fold(question.text[:READ_CHARS])
-    if yes_or_no(said) is not None or cues.WANTS_WORDS.search(asked) and kind != "self":
+    if yes_or_no(said) is not None or (cues.WANTS_WORDS.search(asked) and kind != "self"):
         return not cues.ABANDONS.search(said)
-    agrees = cues.ACCEPTS.search(said) or cues.DECLINES.search(said)
-    return bool(agrees) and kind in ("noted", "thanks", "goodbye")
+    agrees = cues.ACCEPTS.match(said) or cues.DECLINES.search(said)
+    return bool(agrees) and kind in ("noted", "thanks", "goodbye", "self")
 
 
 def _revises(said: str, topic: Topic) -> bool:
@@ -73,7 +81,10 @@ def _answers(question: Question, said: str, topic: Topic) -> float:
     commands, wants = cues.COMMANDS.search(said), cues.WANTS.search(said)
     if cues.ABANDONS.search(said) and (asks or commands or wants or topic.fresh):
         return -4
+    if yes_or_no(said) is not None:
+        return 4
     requests = asks or commands or wants
+    sets_out = cues.SETS_OUT.search(said)
     detail = cues.WANTS_A_DETAIL.search(asked)
     offer = cues.OFFERS.search(asked) and not detail and not cues.CONFIRMS.search(asked)
     declined = offer and cues.DECLINES.search(said)
@@ -92,11 +103,19 @@ def _answers(question: Question, said: str, topic: Topic) -> float:
         (cues.REFERS.search(said) and not declined, 1),
         (cues.REVISES.search(said), 1),
         (cues.ACCEPTS.match(said), 3),
-        (not offer and cues.DECLINES.search(said), 3),
-        (declined and (requests or topic.fresh), -1.5),
-        (declined and requests and cues.POSTPONES.search(said), -3),
-        (_gives_what_is_asked(asked, said), 1),
-        (cues.WANTS_A_KIND.search(asked) and not asks and not commands, 1.25),
+        (not offer and cues.DECLINES.search(said), 1 if topic.introduced else 3),
+        (cues.SETTLES_ON.search(said), 2),
+        (re.match(r"(i'm )?sorry|actually|oops|wait", said) and not asks, 1.5),
+        (declined and (requests or topic.fresh) and not cues.REVISES.search(said), -1.5),
+        (cues.DECLINES.search(said) and requests and cues.POSTPONES.search(said), -3),
+        (_gives_what_is_asked(asked, said) and not topic.introduced, 1),
+        (cues.WANTS_A_KIND.search(asked) and not (asks or commands or sets_out), 1),
+        (
+            sets_out
+            and not topic.shared
+            and len(topic.fresh) >= (1 if cues.in_korean(said) else 2),
+            -1,
+        ),
         (cues.WANTS_WORDS.search(asked) and not asks, 2),
         (re.match(r"(hi|hey|hello)\b", said), -2),
     )
@@ -117,13 +136,14 @@ def _continues(last_reply: str, said: str, topic: Topic) -> float:
         (cues.ALTERNATIVE.search(said), 3.5),
         (cues.REVISES.search(said), 2.25),
         (cues.REFERS.search(said), 1.25),
-        (accepts, 1.5),
+        (accepts, 1 if cues.ADDS.search(said) or cues.in_korean(said) else 2.5),
         (cues.DECLINES.search(said) and not finished, 1),
         (not topic.fresh, 1.5),
+        (len(said.split()) == 1, 1.5),
         (topic.shared, 0.75),
         (topic.resumed, 1),
-        (len(topic.fresh) > len(topic.shared), -1.25),
-        (topic.introduced, -1.5),
+        (len(topic.fresh) > 2 * len(topic.shared), -1.25),
+        (topic.introduced, -0.5 if cues.in_korean(said) else -1.5),
         (cues.OPEN_ENDED.search(said), -2),
         (cues.ADDS.search(said), -1),
         (cues.THANKS.search(said), -1),

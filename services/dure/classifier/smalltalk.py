@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Final, Literal, NamedTuple
 
 from dure.classifier import cues
+from dure.classifier.cues import cue, in_korean
 from dure.runs.spoken import fold
 from dure.search.text import STOP_WORDS, stem, words
 
@@ -38,7 +39,8 @@ _PERSONA: Final = _stems("""
     family favorite favourite feel feeling free friend fun hobby home hometown human intelligent
     interest invent live machine made make maker manager married name nickname old origin originate
     owner person pet program programmer real report robot sleep spare superior supervisor charge
-    work year young eat refer address come grow birth pastime responsible
+    work year young eat refer address come grow birth pastime responsible companion
+    creature manufacture tired bored gender personality conscious sentient software exist
 """)
 _ASKING: Final = _FILLER | _stems("""
     anything ask curious different exactly get go hear kind know many mind one place provide say
@@ -46,85 +48,117 @@ _ASKING: Final = _FILLER | _stems("""
     consider usually good much clear first full look
 """)
 
-_GREETS = re.compile(
-    r"\b(h+e+l+o+|hi+|he+y+a?|hiya|howdy|yo|greetings|hola|aloha|bonjour|salutations|ahoy"
-    r"|good (morning|afternoon|evening|day)|(nice|good|pleased) to (meet|see) you)\b|^morning\b"
-    r"|(안녕)+(하세요|하십니까|하신가요)?|하이|헬로|반가워요?|반갑\w*|좋은 ?아침\w*|여보세요|👋"
+_GREETS = cue(
+    r"""h+e+l+o+|hi+|he+y+[ao]?|hiya|howdy|yo|greetings|hola|aloha|bonjour|salutations|ahoy|g'day
+    |good~(morning|afternoon|evening|day)|(nice|good|pleased|glad)~to~(meet|see)~you|^morning
+    |long~time~no~see""",
+    r"""(안녕)+(하세요|하십니까|하신가요|하세용)?|(?<!\w)(하이+루?|헬로우?|하잉)(?!\w)|반가[워웠]\w*|반갑\w*
+    |좋은~?(아침|하루|저녁)\w*|굿~?(모닝|이브닝)|오랜만\w*|여보세요|👋""",
 )
-_LEAVES = re.compile(
-    r"\b(good ?bye|bye|good ?night|see (you|ya)|farewell|take care|(talk|catch) (to )?you|adios"
-    r"|(have|got|gotta|need) (to )?(go|run)$|nice (talking|chatting|speaking)( to| with)?)\b"
-    r"|잘 ?(가|자|있어)요?(?!\w)|안녕히 ?\w*|바이바이|(다음에|또|내일) ?[봐보만]\w*"
+_LEAVES = cue(
+    r"""good~?bye|bye+|good~?night|see~(you|ya)|farewell|take~care|(talk|catch)~(to~)?(you|ya)|adios
+    |ciao|cya|peace~out|signing~off|^later|until~next~time|(have|got|gotta|need)~(to~)?(go|run)$
+    |(nice|good|great|lovely|fun|pleasure|enjoyed)~(to~|our~)?(talk|chat|speak|convers)\w*
+    |i'?m~(leaving|off|out)$|(talk|speak)~(soon|later)|must~(go|be~going)(~now)?$|,~later$
+    |(have|enjoy)~(a|your)~(\w+~)?(day|night|evening|weekend|one)""",
+    r"""잘~?(가|자|있어)요?(?!\w)|안녕히~?\w*|바이바이|빠이|굿~?(밤|나잇|바이)
+    |좋은~?\w+~(보내|되)\w*|(다음에|또|내일)~?[봐보만]\w*""",
 )
-_ENOUGH = re.compile(
-    r"\b((that'?s|that is|that ?(will|would|should|'ll|'d) be|it'?s|this is) (about )?(all|it|every)"
-    r"\w*|(i'?m|i am|we're) (all )?(set|good|done|fine|ok|okay)|all (set|good|done)"
-    r"|(nothing|(don'?t|not) (\w+ ){1,3}any(thing)?) ?(else|more|further|other)?)\b"
-    r"|그게 ?다\w*|이제 ?(됐|괜찮)\w*"
+_ENOUGH = cue(
+    r"""(that'?s|that~is|that~?(will|would|should|'ll|'d)~be|it'?s|this~is)~(about~)?(all|it|every\w*)
+    |(i'?m|i~am|we're)~(all~)?(set|good|done|fine|ok|okay)|all~(set|good|done)|that'll~do~it
+    |(nothing|(don'?t|won't|can't|not)~(\w+~){1,3}any(thing)?)(~(else|more|further|other))?""",
+    r"그게~?다\w*|이제~?(됐|괜찮)\w*",
 )
-_NOTED = re.compile(
-    r"\b(ok|okay|no|nope|nah|got it|i see|cool|great|nice|awesome|wow|lol|haha|glad|happy|helpful"
-    r"|well done|good job|never ?mind|not (right )?now|sorry)\b"
-    r"|알겠\w*|알았\w*|그렇(구나|군요)|좋[아네]요?|오케이|최고\w*|미안\w*|괜찮\w*|아니\w*|됐어요?|👍|🙏"
+_NOTED = cue(
+    r"""ok|okay|no|nope|nah|got~it|i~see|cool|great|nice|awesome|wow|lol|haha|glad|happy|helpful
+    |(big|great|huge)~help|well~done|good~job|never~?mind|not~(right~)?now|sorry""",
+    r"""알겠\w*|알았\w*|그렇(구나|군요)|좋[아네]요?|오케이|최고\w*|미안\w*|괜찮\w*|아니\w*|됐어요?|👍|🙏
+    |[\u1100-\u11ff]{2,}""",
 )
-_WELLBEING = re.compile(
-    r"\bhow(?:'s|'re|'ve| are| is| have| has| was| do)? (you|ya|u|it|things|life|everything|your day"
-    r"|(the )?ai)\b|\bwhat'?s (up|new|happening)\b|\bwhat is (up|new)\b|\b(wassup|sup)\b"
-    r"|\b(are )?you (doing |feeling )?(ok|okay|well|good|alright)\b|잘 ?지[내냈]\w*|뭐 ?해\w*|뭐 ?하[니냐]"
+_WELLBEING = cue(
+    r"""how('?s|'re|'ve)?(~(are|is|have|has|was|do))?~(you|ya|u|things|life|everything|your~(day|week\w*)
+    |it~\w+ing?|(the~)?ai)|what('?s|~is)~(up|new|happening|good)|wassup|sup
+    |(are~)?you~(doing~|feeling~)?(ok|okay|well|good|alright)""",
+    r"잘~?(지[내냈]|있었|잤)\w*|뭐~?해\w*|뭐~?하[니냐고]\w*|기분~?어때\w*|밥은?~?먹었\w*",
 )
-_WELLBEING_WORDS: Final = _COURTESY | _stems(
-    "doin goin feel life treat thing new happen wassup late"
-)
-_ABILITIES = re.compile(
-    r"^help\W*$|\b(what|which|how|things?)\b.*\b(can|could|able to|may)\b.*\b(do|help|ask|answer|assist"
-    r"|talk)\b|\byour? (\w+ )?(capab|abilit|skill|function|feature)|\bwhat\b.*\byou (know|do|good at)\b"
-    r"|(뭐|뭘|무엇을|무슨 ?일을?|어떤 ?(일|것|걸)을?) ?(할 ?(수|줄)|도와)\w*( 있\w*| 알\w*)?|^도움말"
+_WELLBEING_WORDS: Final = _COURTESY | _stems("doin goin feel life treat thing new happen late hold")
+_ABILITIES = cue(
+    r"""^help\W*$|your?~(\w+~)?(capab|abilit|skill|function|feature)\w*
+    |(what|which|how|things?)\b.*\b(can|could|able|allowed|may)\b.*\b(do|help|ask|answer|assist|talk)
+    |what\b.*\byou~(know|do|good~at)""",
+    r"(뭐|뭘|무엇을|무슨~?일을?|어떤~?(일|것|걸)을?)~?(할~?(수|줄)|도와)\w*(~있\w*|~알\w*)?|^도움말",
 )
 _ABILITY_WORDS: Final = _ASKING | _stems("""
     ability answer assist capability capable feature function information list question skill
-    subject topic task familiar knowledge stuff area agent show
+    subject topic task familiar knowledge stuff area agent show allow
 """)
-_BIG_QUESTION = re.compile(
-    r"\b(meaning|purpose|point|answer|reason) (\w+ ){1,2}(life|existence|living|it all)\b"
-    r"|\blife'?s? (\w+ )?(mean|meaning|purpose|about)\b|\bwhy (are we|do (we|humans)) (here|exist)"
-    r"|^(i'?m|i am|i feel) (so |very |really )?(bored|tired|sad|lonely|happy)\W*$"
-    r"|^(나 |아 |오늘 |너무 )*(심심|외로|외롭|피곤|졸려|졸리|우울|배고|사랑해|보고 ?싶)\w*\W*$"
+_MUSING = cue(
+    r"""(meaning|purpose|point|answer|reason)~(\w+~){1,2}(life|existence|living|it~all)
+    |life('?s)?~(\w+~)?(mean\w*|purpose|about)|why~(\w+~){0,4}(we|humans)~(are~)?(here|exist)
+    |^(i'?m|i~am|i~feel)~(so~|very~|really~)?(bored|tired|sad|lonely|happy|busy)"""
 )
-_POLITE_YOU = re.compile(
-    r"\b((can|could|would|will) (you|u)(?! (say|rather|call|be called))|(need|want|like) you to"
-    r"|thank you|(do|did) you (know|think|happen)|if you (can|could)|are you able to"
-    r"|(do|would|can) you (recommend|suggest)|how do you (say|spell|make|do|get|\w+ (a|an|the)))\b"
+_KOREAN_MOOD = re.compile(
+    r"심심|외로|외롭|피곤|졸[려리]|우울|배고|사랑|보고 ?싶|바[쁘빠]|힘[들드]|행복|기[뻐쁘분]|슬[퍼프]|짜증"
+    r"|고[맙마]|감사[하해합]|좋[다네아]|싫[다어]|재[미밌]|안녕|반[가갑]"
 )
-_YOU = re.compile(r"\b(you|your|yours|yourself|u|ur|ya|(the|this|an) (ai|bot|assistant))\b")
+_KOREAN_STATEMENT = re.compile(r"[다네해어아야워파빠려고지군]요?[^\w?]*$")
+_POLITE_YOU = cue(
+    r"""(can|could|would|will)~(you|u)(?!~(say|rather|call|be~called|consider|like|think|act))
+    |(need|want|like)~you~to|thank~you|(do|did)~you~(know|think|happen)|if~you~(can|could)
+    |are~you~able~to|(do|would|can)~you~(recommend|suggest)
+    |how~(\w+~)?(do|would|should|can)~you(?!~(feel|like|spend))"""
+)
+_YOU = cue(
+    r"""you|yours?|yourself|u|ur|ya|(the|this|an?)~(ai|bot|assistant)
+    |(talking|speaking|chatting)~(to|with)"""
+)
+_STOCK = cue(r"you~(have|got|sell|offer|carry|accept|support|take|ship|deliver|open|close)|your")
+"""How people ask a business about its goods, which only the other words tell from chat."""
+_ABOUT_WORK = cue(
+    r"my|our|us|it|them|(find|get|book)~me|else|other|another|alternat\w+|options?|said|just|found|mean"
+)
 _KOREAN_YOU = re.compile(r"(?<!\w)(너[는도의가랑를]?|넌|널|니가|네가|당신\w?|니|네 이름\w?)(?!\w)")
 _KOREAN_SELF = re.compile(r"^(이름이 ?뭐|누구(세요|야|니|냐)|몇 ?살|자기 ?소개)")
-_KOREAN_COURTESY = re.compile(
-    r"\w*(고마[워웠]|고맙|감사|땡큐|수고)\w*|\w+[줘주]셔?서|\w+(네요?|군요|구나)(?!\w)|덕분\w*|도움\w*"
-    r"|(?<!\w)(정말|진짜|너무|많이|아주|항상|늘|오늘도?|네|응|예|아|오|와|우와|그래|두레야?|됐어요?|그럼"
-    r"|친절한|답변|정보|설명|모두|다들|이제|되었\w+|됐\w+|해요?|합니다|드려요|드립니다)(?!\w)|[\u1100-\u11ff]+"
+_KOREAN_COURTESY = cue(
+    "(?!)",
+    r"""\w*(고마[워웠]|고맙|감사(?=[하해합드요]|\W*$)|땡큐|수고)\w*|\w+[줘주]셔?서|\w+(네요?|군요|구나)(?!\w)|덕분\w*|도움\w*
+    |(?<!\w)(정말|진짜|너무|많이|아주|항상|늘|오늘도?|네|응|예|아|오|와|우와|그래|두레야?|됐어요?|그럼
+    |친절한|답변|정보|설명|모두|다들|이제|요즘|되었\w+|됐\w+|해요?|합니다|드려요|드립니다)(?!\w)""",
 )
 _SENTENCE_WORDS = 25
 
 
 def small_talk(text: str) -> SmallTalk | None:
-    """ "Hi, send the report" is none: every word has to belong to the pleasantry."""
+    """Every word has to belong to the pleasantry, so "Hi, send the report" is none."""
     said = fold(text[:1000])
     if len(said.split()) > _SENTENCE_WORDS:
         return None
     if not words(said):
         return SmallTalk("greeting" if _GREETS.search(said) else "noted")
-    if _BIG_QUESTION.search(said):
-        return SmallTalk("chat", sure=len(_other(said, _ASKING)) <= 2)
-    rest = _GREETS.sub(" ", said).strip(" ,.!")
+    if _MUSING.search(said) and len(other := _other(said, _ASKING)) <= 4 and not _is_order(said):
+        return SmallTalk("chat", sure=len(other) <= 2)
+    rest = _GREETS.sub(" ", said).strip(" ,.!?")
     if _WELLBEING.search(rest) and not _other(_WELLBEING.sub(" ", rest), _WELLBEING_WORDS):
         return SmallTalk("wellbeing")
     if _ABILITIES.search(rest) and not _other(_without_korean_cue(rest), _ABILITY_WORDS):
         return SmallTalk("abilities")
-    return _pleasantry(said) or _about_dure(rest)
+    return _pleasantry(said) or (_korean_chat(said) if in_korean(said) else _about_dure(rest))
+
+
+def addresses_dure(text: str) -> bool:
+    """Whether a short message speaks of "you", other than to ask politely for something."""
+    rest = _POLITE_YOU.sub(" ", fold(text[:1000]))
+    short = len(rest.split()) <= _SENTENCE_WORDS // 2
+    return short and bool(_YOU.search(rest)) and not _ABOUT_WORK.search(rest)
+
+
+def _is_order(said: str) -> bool:
+    return bool(cues.COMMANDS.search(said)) and not re.search(r"\b(tell|explain|know)\b", said)
 
 
 def _without_korean_cue(said: str) -> str:
-    return said if said.isascii() else _KOREAN_YOU.sub(" ", _ABILITIES.sub(" ", said))
+    return _KOREAN_YOU.sub(" ", _ABILITIES.sub(" ", said)) if in_korean(said) else said
 
 
 def _other(said: str, allowed: frozenset[str]) -> list[str]:
@@ -158,28 +192,35 @@ def _pleasantry(said: str) -> SmallTalk | None:
     other = _other(rest, _COURTESY)
     if not other:
         return SmallTalk(kinds[0])
-    asks = any(cue.search(rest) for cue in (cues.WANTS, cues.COMMANDS, cues.ASKS, cues.REVISES))
+    asks = any(sign.search(rest) for sign in (cues.WANTS, cues.COMMANDS, cues.ASKS, cues.REVISES))
     if kinds[0] in ("thanks", "goodbye") and not asks and not cues.NUMBERS.search(rest):
         return SmallTalk(kinds[0], sure=False) if len(other) <= 3 else None
     return None
 
 
 def _about_dure(said: str) -> SmallTalk | None:
-    if _KOREAN_SELF.search(said):
-        return SmallTalk("self")
-    if _KOREAN_YOU.search(said) and not cues.COMMANDS.search(said):
-        return SmallTalk("self", sure=len(said.split()) <= 3)
     rest = _POLITE_YOU.sub(" ", said)
-    if not _YOU.search(rest) or re.search(r"\b(my|our|it|them)\b|\d", rest):
+    if not _YOU.search(rest) or _ABOUT_WORK.search(rest):
         return None
     other = _other(rest, _ASKING)
-    unknown = [word for word in other if stem(word) not in _PERSONA]
-    if not unknown and not cues.ALTERNATIVE.search(rest.replace("different", "")):
+    unknown = [word for word in other if stem(word) not in _PERSONA and not word.isdigit()]
+    if not unknown:
         return SmallTalk("self")
-    personal = len(unknown) < len(other) or re.search(
-        r"\b(are you|you are|you're|you like)\b", rest
-    )
-    return SmallTalk("self", sure=False) if personal and len(unknown) <= 2 else None
+    personal = len(unknown) < len(other)
+    if not personal and (_STOCK.search(rest) or cues.COMMANDS.search(said)):
+        return None
+    return SmallTalk("self", sure=False) if len(unknown) <= 2 + personal else None
+
+
+def _korean_chat(said: str) -> SmallTalk | None:
+    if cues.COMMANDS.search(said) or cues.NUMBERS.search(said):
+        return None
+    if _KOREAN_YOU.search(said) or _KOREAN_SELF.search(said):
+        return SmallTalk("self", sure=len(said.split()) <= 3)
+    asks = cues.ASKS.search(said) or cues.WANTS.search(said.replace("보고 싶", ""))
+    if _KOREAN_MOOD.search(said) and _KOREAN_STATEMENT.search(said) and not asks:
+        return SmallTalk("chat", sure=len(said.split()) == 1)
+    return None
 
 
 _REPLIES: Final[dict[Kind, tuple[str, str]]] = {
@@ -202,10 +243,6 @@ _REPLIES: Final[dict[Kind, tuple[str, str]]] = {
     ),
 }
 _AGENTS_NAMED = 12
-
-
-def in_korean(text: str) -> bool:
-    return bool(re.search("[가-힣ㄱ-ㅣ]", text))
 
 
 def reply_to(kind: Kind, text: str, agents: Sequence[str] = ()) -> str:

@@ -9,13 +9,23 @@ from dure.runs.spoken import fold
 from dure.search.text import content_words, stem, words
 
 _NAME = re.compile(r"(?<![.!?] )(?<![.!?])(?<!^)\b[A-Z][\w'-]*|[\"“‘][^\"”’]+[\"”’]|\S+[@/]\S+")
-_CUES = (cues.TIMES, cues.NUMBERS, cues.ALTERNATIVE, cues.THANKS)
+_CUES = (
+    cues.TIMES,
+    cues.NUMBERS,
+    cues.ALTERNATIVE,
+    cues.THANKS,
+    cues.LIGHT_VERB,
+    cues.REFERS,
+    cues.REVISES,
+)
 
 
 def subjects(text: str) -> set[str]:
     """The stems of the words that say what a text is about."""
-    kept = (word for word in content_words(text) if word not in cues.PLAIN_WORDS)
-    stems = {stem(word) for word in kept if not any(cue.fullmatch(word) for cue in _CUES)}
+    said = fold(text)
+    for cue in _CUES:
+        said = cue.sub(" ", said)
+    stems = {stem(word) for word in content_words(said) if word not in cues.PLAIN_WORDS}
     return {root for root in stems - cues.PLAIN_WORDS if len(root) > 1}
 
 
@@ -40,11 +50,15 @@ def compare(text: str, earlier: Iterable[str]) -> Topic:
     known = {stem(word) for turn in earlier for word in words(turn)}
     own = subjects(_NAME.sub(" ", text))
     shared = {root for root in own if _known(root, known)}
-    things = [_head(found[1]) for found in cues.NEW_THING.finditer(fold(text))]
+    things = [
+        _head(found[1]) for found in cues.NEW_THING.finditer(cues.LIGHT_VERB.sub(" ", fold(text)))
+    ]
+    # Korean has no articles: there, a request that is all new words brings in a new thing.
+    unheard = len(own) >= 2 and not shared and not any(root.isascii() for root in own)
     return Topic(
         shared,
         own - shared,
-        introduced=any(thing and not thing & known for thing in things[:1]),
+        introduced=unheard or any(thing and not thing & known for thing in things[:1]),
         resumed=any(thing & known for thing in things[:1]),
     )
 
