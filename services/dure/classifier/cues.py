@@ -148,7 +148,8 @@ _PLAIN = """
     say search see something sorry sound sounds still sure take thing think though time try type um
     use wanna way well wish work yeah yep yes yet however also interested check show love hope
     em put till needing won 좋네 좋네요 좋아 해줄래 할게요 싶습니다 아니 아니요
-    네 예 응 그럼 그냥 그렇구나 아 음 지금 현재 하나 확인 부탁 알려 찾아 찾아줘 찾아줄래 정보 얼마나 얼마야 몇
+    네 예 응 그럼 그냥 그렇구나 아 음 지금 현재 하나 확인 부탁
+    알려 찾아 찾아줘 찾아줄래 정보 얼마나 얼마야 몇
 """
 PLAIN_WORDS: Final = frozenset(_PLAIN.split())
 """Words that fit any subject, beyond the stop words of search."""
