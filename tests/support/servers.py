@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from dure.cli.nats_server import find_nats_server, nats_config
+from dure.cli.local.nats_server import find_nats_server, nats_config
 from tests.support.waiting import block_until
 
 _ports = random.SystemRandom()
@@ -184,7 +184,7 @@ def postgres_program(name):
 
 
 class Postgres(Server):
-    """Without `fsync` commits survive a killed server, though not a power cut. Benchmarks set it."""
+    """Without `fsync`, commits survive a killed server but not a power cut."""
 
     stop_signal = signal.SIGINT
 

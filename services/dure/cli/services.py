@@ -1,16 +1,48 @@
 """Runs services in this event loop. This is the one place that wires them together."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+import os
+import signal
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import uvloop
+
 from dure.bus import Lifecycle
 from dure.settings import Settings
+from dure.telemetry import observe
 
 Service = Literal["classifier", "planner", "executor", "finalizer", "worker", "hub", "gateway"]
 SERVICES: tuple[Service, ...] = get_args(Service)
+
+
+def run_process(
+    label: str,
+    names: Sequence[str],
+    settings: Settings,
+    agents: Sequence[Path],
+    attend: Callable[[Lifecycle], AbstractAsyncContextManager[object]] = nullcontext,
+) -> None:
+    """Serves until SIGTERM or SIGINT, then drains. `attend` is entered around the serving."""
+
+    async def run() -> None:
+        life = Lifecycle()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, _stop, life, number)
+        async with attend(life), observe(settings, label, life):
+            await serve_all(names, settings, life, agents)
+
+    uvloop.run(run())
+
+
+def _stop(life: Lifecycle, number: int) -> None:
+    """A second Ctrl-C does not wait for the drain."""
+    if life.stopping.is_set() and number == signal.SIGINT:
+        os._exit(128 + number)
+    life.stopping.set()
 
 
 async def serve_all(
@@ -25,6 +57,9 @@ async def serve_all(
         announcing = group.create_task(_announce(list(lives.values()), life))
         await life.stopping.wait()
         announcing.cancel()
+        for name, task in tasks.items():
+            if not lives[name].ready.is_set():  # It may be waiting for NATS, and holds no work.
+                task.cancel()
         # Workers go first: draining needs the executor for receipts and the gateway for files.
         if "worker" in tasks:
             lives["worker"].stopping.set()

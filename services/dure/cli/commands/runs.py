@@ -1,0 +1,67 @@
+"""`dure runs`."""
+
+import re
+import time
+from datetime import datetime
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from dure.cli.gateway import Gateway
+from dure.cli.options import Json
+from dure.cli.output import duration, moment, print_json, print_table, warn
+from dure.events.errors import Invalid
+from dure.events.reports import RunPage, RunSummary
+from dure.events.views import RunStatus
+
+_UNITS_S = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
+
+
+def runs(
+    text: Annotated[str | None, Parameter(help="Words of the request.")] = None,
+    *,
+    status: Annotated[RunStatus | None, Parameter(help="Only runs with this status.")] = None,
+    agent: Annotated[str | None, Parameter(help="Only runs that used this agent.")] = None,
+    user: Annotated[str | None, Parameter(help="Only this end user's.")] = None,
+    conversation: Annotated[str | None, Parameter(help="Only this conversation's.")] = None,
+    since: Annotated[str | None, Parameter(help="An age such as 2h, or an ISO date.")] = None,
+    limit: Annotated[int, Parameter(help="At most 500.")] = 20,
+    cursor: Annotated[str | None, Parameter(help="Where the page before left off.")] = None,
+    json: Json = False,
+) -> None:
+    """List runs, newest first."""
+    page = Gateway().get(
+        "/v1/runs",
+        RunPage,
+        text=text,
+        status=status,
+        agent=agent,
+        user=user,
+        conversation_id=conversation,
+        since=since and _epoch(since),
+        limit=limit,
+        cursor=cursor,
+    )
+    if json:
+        print_json(page)
+    elif not page.runs:
+        warn("No runs found. `dure ask TEXT` starts one.")
+    else:
+        print_table(["run", "status", "started", "took", "request"], map(_row, page.runs))
+        if page.next:
+            warn(f"For older runs, add --cursor {page.next}")
+
+
+def _row(run: RunSummary) -> list[str]:
+    took = duration((run.ended_at or time.time()) - run.created_at)
+    return [run.id, run.status, moment(run.created_at), took, run.request or "(a plan)"]
+
+
+def _epoch(since: str) -> float:
+    if age := re.fullmatch(r"(\d{1,9})\s*([smhd])", since.strip().lower()):
+        return max(0, time.time() - int(age[1]) * _UNITS_S[age[2]])
+    try:
+        return max(0, datetime.fromisoformat(since.strip()).timestamp())
+    except ValueError:
+        detail = f"--since takes an age (30m, 2h, 7d) or a date (2027-01-31), not {since!r}."
+        raise Invalid(detail) from None

@@ -1,0 +1,1 @@
+"""`dure up`: a whole deployment on one machine, under one supervising process."""

@@ -1,0 +1,51 @@
+"""Prints how a run stands: its answer, or what it needs and the command that gives it that."""
+
+import shlex
+
+from dure.cli.output import Exit, one_line, print_json, say, warn
+from dure.cli.questions import describe
+from dure.events.views import RunStatus, RunView
+
+_EXITS = {
+    RunStatus.BLOCKED: Exit.BLOCKED,
+    RunStatus.FAILED: Exit.FAILED,
+    RunStatus.CANCELED: Exit.FAILED,
+}
+
+
+def print_outcome(view: RunView, json: bool = False) -> Exit:
+    if json:
+        print_json(view)
+    elif not view.status.ended:
+        say(needs(view))
+    else:
+        if view.answer:
+            say(view.answer)
+        if view.files:
+            names = ", ".join(one_line(file.name) for file in view.files)
+            warn(f"Files: {names}. Save them with `dure show {view.id} --save FOLDER`.")
+        if view.status is not RunStatus.COMPLETED:
+            warn(needs(view))
+    return _EXITS.get(view.status, Exit.OK)
+
+
+def needs(view: RunView) -> str:
+    """What the run waits for or why it ended, and what a person can do about it."""
+    if view.status is RunStatus.COMPLETED:
+        return f"Run {view.id} has completed."
+    if view.status.ended:
+        ended = "failed" if view.status is RunStatus.FAILED else "was canceled"
+        reason = f": {view.error}" if view.error else "."
+        return f"Run {view.id} {ended}{reason}\nTry again with: dure retry {view.id}"
+    parts = [view.waiting or f"Run {view.id} is {view.status}."]
+    for question in view.questions:
+        which = f" --question {shlex.quote(question.id)}" if len(view.questions) > 1 else ""
+        reply = "yes" if question.kind == "approval" else '"YOUR ANSWER"'
+        parts.append(f"{describe(question)}\nAnswer with: dure answer {view.id} {reply}{which}")
+    parts += [
+        f"Check whether step {step.id!r} had its effect. An operator then settles it with:\n"
+        f"dure resolve {view.id} {shlex.quote(step.id)} retry|done|skip"
+        for step in view.steps
+        if step.unknown
+    ]
+    return "\n\n".join(parts)
