@@ -1,5 +1,6 @@
 """A card as search reads it: its terms, and the texts to embed."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Final
@@ -15,6 +16,7 @@ SKILLS_EMBEDDED: Final = 64
 EXAMPLES_EMBEDDED: Final = 64
 EXAMPLES_WEIGHT: Final = 1.5
 """Of all of a card's examples together, against its description."""
+_DIRECTION: Final = re.compile(r"\b(?:to|into|from)\b|(?:에서|로)\s|→|->", re.IGNORECASE)
 
 
 @dataclass(slots=True, eq=False)
@@ -25,7 +27,8 @@ class Entry:
     examples: list[str]
     terms: list[str]
     purpose: tuple[str, ...]
-    """The terms of what it says it does, without its names and examples."""
+    """The terms of its descriptions alone; in their order, if they name a direction."""
+    purpose_terms: frozenset[str]
     slot: int = -1
     vectors: Vectors | None = field(default=None, repr=False)
     """One row for each of `texts`."""
@@ -53,12 +56,14 @@ def read_card(card: Card, more_examples: Iterable[str] = ()) -> Entry:
     given = [*card.examples, *_flat(skill.examples for skill in card.skills), *more_examples]
     examples = [text[:TEXT_CHARS] for text in dict.fromkeys(given) if text.strip()]
     described = _distinct([card.description, *(skill.description for skill in card.skills)])
+    purpose = _purpose(" ".join(described))
     return Entry(
         card,
         about,
         examples[:EXAMPLES_EMBEDDED],
         terms(" ".join(parts + examples)),
-        tuple(terms(" ".join(described))),
+        purpose,
+        frozenset(purpose),
     )
 
 
@@ -68,6 +73,11 @@ async def embed_entries(embedder: Embedder, entries: Iterable[Entry]) -> list[Ve
         return []
     ends = np.cumsum([len(some) for some in texts])
     return np.split(await embedder.embed(_flat(texts)), ends[:-1])
+
+
+def _purpose(description: str) -> tuple[str, ...]:
+    found = dict.fromkeys(terms(description))
+    return tuple(found if _DIRECTION.search(description) else sorted(found))
 
 
 def _skill_parts(skill: Skill) -> list[str]:

@@ -15,7 +15,7 @@ from dure.search.embedder import Embedder, Vectors
 from dure.search.entries import Entry, read_card
 from dure.search.keywords import Keywords
 from dure.search.query import READABLE, Query, read_query
-from dure.search.ranking import Advice, Match, alike, arrange, group, overlap
+from dure.search.ranking import Advice, Match, alike, arrange, dice, group
 
 Scores = NDArray[np.float32]
 """A row for the whole request and one for each clause; a column for each card."""
@@ -191,14 +191,14 @@ class Index:
         if agent is None or not agent.card.allows(principal):
             raise NotFound(f"There is no agent {name!r}. See `dure agents list`.")
         cosines = self._centres[: len(self._slots)] @ self._centres[agent.slot]
-        bm25 = self._keywords.scores(set(agent.purpose), len(self._slots))
+        bm25 = self._keywords.scores(agent.purpose_terms, len(self._slots))
         matches = []
         for entry in self._entries(
             np.union1d(_best(cosines, allowed, POOL), _best(bm25, allowed, POOL))
         ):
             cosine = float(cosines[entry.slot])
             if entry is not agent and alike(agent, entry, cosine):
-                parts = {"overlap": overlap(agent, entry)}
+                parts = {"overlap": dice(agent.purpose_terms, entry.purpose_terms)}
                 if agent.readable and entry.readable:
                     parts["similarity"] = cosine
                 online = entry.card.name not in self.offline
@@ -225,10 +225,11 @@ def _look_closer(entry: Entry, vectors: Vectors | None, meaning: Scores) -> dict
     """Raises `meaning` in place where one skill or example fits better than the card's centre."""
     if vectors is None or entry.vectors is None:
         return {}
+    parts = dict.fromkeys(("similarity", "centre"), float(meaning[0]))
     if len(entry.vectors) == 1:
-        return {"similarity": float(meaning[0])}
+        return parts
     cosines = entry.vectors @ vectors.T
-    parts = {"similarity": float(max(meaning[0], cosines[:, 0].max()))}
+    parts["similarity"] = float(max(meaning[0], cosines[:, 0].max()))
     if entry.examples:
         examples = cosines[len(entry.about) :]
         parts["example"] = float(examples[:, 0].max())

@@ -33,6 +33,10 @@ class Match:
     def name(self) -> str:
         return self.entry.card.name
 
+    @property
+    def relevance(self) -> float:
+        return self.score - self.parts.get("learned", 0.0)
+
     def add(self, part: str, amount: float) -> None:
         if amount:
             self.parts[part] = self.parts.get(part, 0.0) + amount
@@ -51,18 +55,19 @@ class Advice(Protocol):
     def examples(self, agent: str, query: Query) -> tuple[Example, ...]: ...
 
 
-def overlap(one: Entry, other: Entry) -> float:
-    """Dice's coefficient of two cards' purposes."""
-    left, right = set(one.purpose), set(other.purpose)
+def dice(left: frozenset[str], right: frozenset[str]) -> float:
+    """How far two sets of terms overlap, from 0 to 1."""
     return 2 * len(left & right) / (len(left) + len(right)) if left and right else 0.0
 
 
 def alike(one: Entry, other: Entry, cosine: float) -> bool:
     """Whether two cards describe one job."""
-    if one.purpose != other.purpose and sorted(one.purpose) == sorted(other.purpose):
+    if one.purpose_terms == other.purpose_terms and one.purpose != other.purpose:
         return False  # "English to French" and "French to English".
     readable = one.readable and other.readable
-    return (readable and cosine >= TWIN_COSINE) or overlap(one, other) >= TWIN_OVERLAP
+    return (readable and cosine >= TWIN_COSINE) or dice(
+        one.purpose_terms, other.purpose_terms
+    ) >= TWIN_OVERLAP
 
 
 def _twins(best: Match, other: Match, cosine: float) -> bool:
@@ -70,7 +75,7 @@ def _twins(best: Match, other: Match, cosine: float) -> bool:
     if best.shared == other.shared:
         return alike(best.entry, other.entry, cosine)
     same_purpose = bool(best.entry.purpose) and best.entry.purpose == other.entry.purpose
-    return same_purpose and other.score >= SAME_PURPOSE_SCORE * best.score
+    return same_purpose and other.relevance >= SAME_PURPOSE_SCORE * best.relevance
 
 
 def group(matches: list[Match], centres: Vectors, limit: int, diverse: bool) -> list[list[Match]]:

@@ -44,6 +44,10 @@ class Indexer:
         self._complete = asyncio.Event()
         self._incomplete_since = time.monotonic()
 
+    @property
+    def model(self) -> str | None:
+        return self.index.embedder.name if self.index.embedder else None
+
     def note(self, name: str, listing: Listing) -> None:
         record = listing.record
         if record is None or record.online:

@@ -18,11 +18,15 @@ from dure.events.hub import (
     RemoveAgent,
     SearchAgents,
 )
+from dure.events.learning import Learned, LearningCall
 from dure.hub.catalog import Catalog
 from dure.hub.indexer import Indexer
-from dure.hub.registry import Registry
+from dure.hub.learning.experience import Experience
+from dure.hub.learning.learner import Learner
+from dure.hub.registry import Registry, operators_only
 from dure.settings import ConfigError, Settings
 from dure.store.db import Store, open_store
+from dure.store.deployment import pair
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +35,7 @@ PAUSE_MAX_S: Final = 30.0
 
 async def serve(settings: Settings, life: Lifecycle) -> None:
     async with open_store(settings) as store, open_bus(settings) as bus, AsyncExitStack() as stack:
+        await pair(store, bus)
         await Hub(settings, store, bus).start(stack)
         life.ready.set()
         await life.stopping.wait()
@@ -39,10 +44,13 @@ async def serve(settings: Settings, life: Lifecycle) -> None:
 class Hub:
     def __init__(self, settings: Settings, store: Store, bus: Bus) -> None:
         self._settings = settings
+        self._store = store
         self._bus = bus
         self._indexer = Indexer(settings, store)
         self._catalog = Catalog(store, bus, self._indexer.note)
         self._registry = Registry(bus, self._catalog)
+        self._experience = Experience(store)
+        self._learner = Learner(store, self._experience, self._indexer)
 
     async def start(self, stack: AsyncExitStack) -> None:
         bus, registry, enter = self._bus, self._registry, stack.enter_async_context
@@ -54,10 +62,14 @@ class Hub:
             bus.listen(bus.subjects.catalog(), CatalogChanged, lambda *_: self._catalog.doubt())
         )
         await registry.load()
-        rounds = [registry.tick, self._indexer.work, *self._example_rounds(stack)]
+        async with self._store.read() as connection:
+            await self._experience.follow(connection)
+        rounds = [registry.tick, self._indexer.work, self._learner.work]
+        rounds += self._example_rounds(stack)
         await enter(background(self._indexer.load_model(), *map(_repeat, rounds)))
         await enter(bus.serve(announcements, Announce, registry.announce))
         await enter(bus.serve(bus.subjects.hub("*"), HubCall, self._answer))
+        await enter(bus.serve(bus.subjects.learning("*"), LearningCall, self._answer_learning))
 
     def _example_rounds(self, stack: AsyncExitStack) -> list[Callable[[], Awaitable[None]]]:
         if not self._settings.write_examples:
@@ -89,8 +101,15 @@ class Hub:
                 return None
 
     async def _search(self, principal: str, call: SearchAgents) -> Found:
+        self._learner.poke()
         await self._indexer.settle()
-        return await self._indexer.index.search(call, principal)
+        advice = await self._experience.adviser(principal, call, self._indexer.model)
+        return await self._indexer.index.search(call, principal, advice)
+
+    async def _answer_learning(self, principal: str, call: LearningCall) -> Learned:
+        operators_only(principal, "see or reset what was learned")
+        self._learner.poke()
+        return await self._experience.answer(call)
 
 
 async def _repeat(round_: Callable[[], Awaitable[None]]) -> None:
