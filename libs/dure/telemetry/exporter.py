@@ -40,7 +40,7 @@ class Exporter:
         self.content = capture.lower() in ("true", "span_only", "span_and_event")
         self._follows_caller, self._ratio = _sampler()
         self._endpoint = endpoint
-        self._http = _client(endpoint)
+        self._http = client_for(endpoint)
         self._encoder = Encoder(namespace)
         self._queue: deque[Finished] = deque()
         self._urgent = threading.Event()
@@ -128,7 +128,7 @@ def _sampler() -> tuple[bool, float]:
         ) from None
 
 
-def _client(endpoint: str) -> httpx.Client:
+def client_for(endpoint: str) -> httpx.Client:
     if not endpoint.startswith(("http://", "https://")):
         raise ConfigError("Start OTEL_EXPORTER_OTLP_ENDPOINT with http:// or https://.")
     if option("PROTOCOL") not in (None, "http/protobuf"):

@@ -1,0 +1,223 @@
+"""The checks of `dure doctor`. Each says what it found, or raises an error that names the fix."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack, suppress
+from typing import Final, Literal
+
+import httpx
+import msgspec
+import nats.errors
+from nats.js.errors import NotFoundError
+
+from dure.bus import Bus
+from dure.cli.logins import STREAMS
+from dure.cli.operating import current_store, jetstream_of
+from dure.events import hub
+from dure.events.cards import CLASSIFIER, FINALIZER, PLANNER
+from dure.events.commands import ReadRun
+from dure.events.errors import DureError, NotFound, Unavailable
+from dure.events.work import ANY_QUEUE
+from dure.llm import BadReply, ModelError, model_for, user
+from dure.settings import Settings
+from dure.store import deployment, migrate
+from dure.telemetry.process import traces_endpoint
+
+PATIENCE_S: Final = 5.0
+MODEL_PATIENCE_S: Final = 60.0
+NEARLY_FULL: Final = 0.8
+_STAGES: Final = {"classifier": CLASSIFIER, "planner": PLANNER, "finalizer": FINALIZER}
+
+
+class Finding(msgspec.Struct, frozen=True):
+    part: str
+    status: Literal["ok", "warn", "fail"]
+    detail: str
+
+
+class Doubt(DureError):
+    """Dure works, though not as well as it could."""
+
+
+async def examine(settings: Settings) -> list[Finding]:
+    others = {
+        "store": _store(settings),
+        "gateway": _gateway(settings),
+        "model": _models(settings),
+        "traces": _traces(),
+    }
+    on_bus, rest = await asyncio.gather(_over_the_bus(settings), _findings(others))
+    return on_bus + rest
+
+
+async def _findings(checks: dict[str, Awaitable[str]]) -> list[Finding]:
+    async def finding(part: str, check: Awaitable[str]) -> Finding:
+        try:
+            return Finding(part, "ok", await check)
+        except (DureError, ModelError) as error:
+            return Finding(part, "warn" if isinstance(error, Doubt) else "fail", str(error))
+        except nats.errors.TimeoutError:
+            return Finding(part, "warn", "Not checked: JetStream did not answer this NATS user.")
+
+    return list(await asyncio.gather(*map(finding, checks, checks.values())))
+
+
+async def _over_the_bus(settings: Settings) -> list[Finding]:
+    try:
+        async with jetstream_of(settings) as bus:
+            await bus.jetstream.account_info()
+            checks: dict[str, Awaitable[str]] = {
+                "bus": _streams(bus),
+                "deployment": _pairing(bus),
+                "executor": _executor(bus),
+                **{service: _stage(bus, service, agent) for service, agent in _STAGES.items()},
+                "hub": _search(bus),
+                "agents": _agents(bus),
+            }
+            return await _findings(checks)
+    except DureError as error:
+        return [Finding("bus", "fail", str(error))]
+
+
+async def _streams(bus: Bus) -> str:
+    for name in STREAMS:
+        try:
+            stream = await bus.jetstream.stream_info(bus.subjects.stream(name))
+        except NotFoundError:
+            raise Unavailable(
+                f"The stream {bus.subjects.stream(name)} is missing. Start an executor or run "
+                "`dure provision`, and check DURE_NAMESPACE."
+            ) from None
+        if name != "results" and stream.state.bytes > NEARLY_FULL * (stream.config.max_bytes or 0):
+            raise Doubt(
+                f"The stream {stream.config.name} is nearly full. Add "
+                f"{'workers' if name == 'work' else 'executors'}, or raise DURE_STREAM_MAX_BYTES."
+            )
+    version = bus.nats.connected_server_version
+    return f"NATS {version.major}.{version.minor}.{version.patch} has every stream."
+
+
+async def _pairing(bus: Bus) -> str:
+    namespace = bus.subjects.namespace
+    async with AsyncExitStack() as stack:
+        try:
+            store = await stack.enter_async_context(current_store(bus.settings))
+        except DureError:
+            raise Doubt("Not checked without the store.") from None
+        stored = await deployment.stored_id(store, namespace)
+    deployment.require_same(stored, await deployment.bus_id(bus), namespace)
+    return f"The bus and the store agree on the namespace {namespace!r}."
+
+
+async def _store(settings: Settings) -> str:
+    try:
+        async with current_store(settings) as store:
+            kind = "PostgreSQL" if store.postgres else f"SQLite in {store.engine.url.database}"
+    except NotFound as error:  # The services may run elsewhere.
+        raise Doubt(str(error)) from None
+    return f"{kind}, at revision {migrate.newest()}."
+
+
+def _absent(service: str) -> Unavailable:
+    return Unavailable(f"No {service} answers. Start one with `dure serve {service}`.")
+
+
+async def _executor(bus: Bus) -> str:
+    subject = bus.subjects.commands(bus.settings.principal)
+    try:
+        with suppress(NotFound):
+            await bus.call(subject, ReadRun("doctor"), object, PATIENCE_S)
+    except Unavailable:
+        raise _absent("executor") from None
+    return "It answers."
+
+
+async def _stage(bus: Bus, service: str, agent: str) -> str:
+    """A live replica has a pull open, except for a moment between two."""
+    for _ in range(5):
+        with suppress(NotFoundError):
+            queue = f"{agent}_{ANY_QUEUE}"
+            consumer = await bus.jetstream.consumer_info(bus.subjects.stream("work"), queue)
+            if consumer.num_waiting:
+                return "It takes work."
+        await asyncio.sleep(0.1)
+    raise _absent(service)
+
+
+async def _search(bus: Bus) -> str:
+    subject = bus.subjects.hub(bus.settings.principal)
+    try:
+        found: hub.Found = await bus.call(subject, hub.SearchAgents("test"), hub.Found, PATIENCE_S)
+    except Unavailable:
+        raise _absent("hub") from None
+    if found.note:
+        raise Doubt(found.note)
+    return "It answers searches."
+
+
+async def _agents(bus: Bus) -> str:
+    subject = bus.subjects.hub(bus.settings.principal)
+    try:
+        listed: hub.Agents = await bus.call(subject, hub.ListAgents(), hub.Agents, PATIENCE_S)
+    except Unavailable:
+        raise Doubt("Not checked without the hub.") from None
+    if not listed.agents:
+        raise Doubt("There are none. Start a worker with `dure serve worker --agents PATH`.")
+    if offline := [record.card.name for record in listed.agents if not record.online]:
+        raise Doubt(
+            f"{len(offline)} of {len(listed.agents)} are offline: {', '.join(offline[:10])}. "
+            "Start their workers, or drop them with `dure agents remove NAME`."
+        )
+    return f"{len(listed.agents)} online."
+
+
+async def _gateway(settings: Settings) -> str:
+    try:
+        async with httpx.AsyncClient(base_url=settings.url, timeout=PATIENCE_S) as http:
+            ready = await http.get("/readyz")
+            if not ready.is_success:
+                raise Unavailable(f"{settings.url} is not ready: {ready.text[:200]}. See its log.")
+            token = {"Authorization": f"Bearer {settings.token}"}
+            refused = (await http.get("/v1/runs/doctor", headers=token)).status_code == 401
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError):
+        raise Unavailable(
+            f"No gateway answers at {settings.url}. Start one with `dure serve gateway`, "
+            "or correct DURE_URL."
+        ) from None
+    if refused:
+        raise Unavailable(f"{settings.url} refuses this token. Set DURE_TOKEN to a key it has.")
+    return f"{settings.url} is ready and takes this token."
+
+
+async def _models(settings: Settings) -> str:
+    chosen = {getattr(settings, f"{service}_model") for service in (*_STAGES, "hub")}
+    names = sorted(name for name in {settings.model, *chosen} if name)
+    for name in names:
+        model = model_for(settings, "doctor", name)
+        assert model
+        try:
+            async with model, asyncio.timeout(MODEL_PATIENCE_S):
+                with suppress(BadReply):  # It answered, if not within so few tokens.
+                    await model.chat([user("Say OK.")], max_tokens=16)
+        except TimeoutError:
+            raise Unavailable(f"{name} is silent. Check DURE_MODEL_URL.") from None
+    if not names:
+        return "None is set, so planning follows search and cards. DURE_MODEL names one."
+    return f"{', '.join(names)} answered."
+
+
+async def _traces() -> str:
+    if not (endpoint := traces_endpoint()):
+        return "Not exported. OTEL_EXPORTER_OTLP_ENDPOINT names a receiver."
+    from dure.telemetry.exporter import client_for
+
+    try:
+        with client_for(endpoint) as http:
+            (await asyncio.to_thread(http.post, endpoint)).raise_for_status()
+    except httpx.HTTPError as error:
+        reason = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else error
+        raise Doubt(
+            f"The receiver takes no spans ({reason!r}). "
+            "Check OTEL_EXPORTER_OTLP_ENDPOINT; OTLP over HTTP is usually on port 4318."
+        ) from None
+    return "The receiver takes spans."
