@@ -226,9 +226,19 @@ async def test_a_rejected_response_format_is_left_out_from_then_on(server, model
     assert [request.schema for request in server.requests] == ["Route", None, None]
 
 
-async def test_a_full_context_window_has_its_own_error(server, model):
-    server.script(Error(400, "Too many tokens", code="context_length_exceeded"))
-    with pytest.raises(ContextTooLong):
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        (Error(400, "Too many tokens", code="context_length_exceeded"), ContextTooLong),
+        (Error(400, "9031 tokens are over --max-model-len"), ContextTooLong),
+        (Error(400, "This server has no 'scripted'."), ModelMisconfigured),
+        (Error(400, "Use max_completion_tokens."), ModelMisconfigured),
+        (Error(429, code="insufficient_quota"), ModelMisconfigured),
+    ],
+)
+async def test_a_rejection_is_told_apart_by_its_cause(server, model, error, kind):
+    server.script(error)
+    with pytest.raises(kind):
         await model.chat(HELLO)
 
 

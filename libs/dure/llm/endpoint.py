@@ -22,7 +22,7 @@ DEFAULT_URL: Final = "https://api.openai.com/v1"
 _OPTIONAL: Final = ("response_format", "stream_options")
 _DETAIL_CHARS: Final = 500
 _DELAY_MAX_S: Final = 3_600.0
-_TOO_LONG: Final = re.compile(r"context.(length|size|window)|prompt is too long", re.IGNORECASE)
+_TOO_LONG: Final = re.compile(r"(?i)context.(length|size|window)|max.model.len|prompt is too long")
 
 
 class Endpoint:
@@ -134,11 +134,14 @@ class Endpoint:
             return ContextTooLong(f"The request is too long for {model!r}. {said}")
         if "max_completion_tokens" in detail:
             return ModelMisconfigured(f"{said} Check DURE_MODEL_MAX_TOKENS_FIELD.")
+        if model in re.split(r"""[\s'"`]+""", detail):
+            return ModelMisconfigured(f"The model {model!r} was refused. {said} Check its name.")
         return BadReply(f"The request to {model!r} was rejected. {said}")
 
     def _detail(self, body: object) -> str:
         """The endpoint's own words on one line. Some repeat the key they were sent."""
-        text = as_text(body.get("message", body) if isinstance(body, dict) else body)
+        fields = body if isinstance(body, dict) else {}
+        text = as_text(fields.get("message") or fields.get("detail") or body)
         text = text.replace(self._key, "[key]") if self._key else text
         return " ".join(text.split())[:_DETAIL_CHARS] or "no reason given"
 
