@@ -105,6 +105,13 @@ async def test_a_misspelt_rule_is_refused_at_load(server, log):
         await take_turn(server, books("pay", approval=["pya"]))
 
 
+async def test_a_module_hidden_by_another_of_its_name_is_refused(server, tmp_path, monkeypatch):
+    (tmp_path / "json.py").write_text("def loads(): ...")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(Invalid, match="another module 'json'"):
+        await take_turn(server, {"tools": [{"python": "json", "allow": ["loads"]}]})
+
+
 async def test_from_no_checkpoint_does_a_call_run_twice(server, log):
     def respond(request):
         paid = len(request.tool_results)

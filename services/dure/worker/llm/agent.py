@@ -24,9 +24,12 @@ from dure.worker.llm.tools import Pause, Toolbox, Usable
 async def open_agent(
     card: Card, spec: LlmSpec, settings: Settings, folder: Path
 ) -> AsyncIterator[Agent]:
-    functions = [tool for source in spec.tools if source.python for tool in python_tools(source)]
+    functions: list[Usable] = []
+    for source in spec.tools:
+        if source.python:
+            functions += await asyncio.to_thread(python_tools, source, folder)
     servers = [source for source in spec.tools if source.mcp]
-    # The first model loads a large library, which would hold up other agents' steps.
+    # In threads, because loading a large library would hold up other agents' steps.
     model = await asyncio.to_thread(model_for, settings, "worker", spec.model)
     if model is None:
         raise Invalid(f"{card.name!r} needs a model. Set DURE_MODEL and DURE_MODEL_URL.")

@@ -4,6 +4,8 @@ import asyncio
 import importlib
 import inspect
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import Any, get_type_hints
 
 import msgspec
@@ -48,19 +50,27 @@ class Signature:
         }
 
 
-def python_tools(source: ToolSource) -> list[Usable]:
+def python_tools(source: ToolSource, folder: Path) -> list[Usable]:
     """Only functions that the module itself defines: a glob must not reach what it imports."""
-    try:
-        module = importlib.import_module((source.python or "").removesuffix(".py"))
-    except Exception as error:
-        raise Invalid(f"Cannot import the tools in {source.python!r}: {error!r}") from None
+    module = _imported((source.python or "").removesuffix(".py"), folder)
     functions = {
         name: function
         for name, function in inspect.getmembers(module, inspect.isroutine)
-        if name in source.allow or (name[0] != "_" and function.__module__ == module.__name__)
+        if name in source.allow or (name[0] != "_" and inspect.getmodule(function) is module)
     }
     names = allowed(source, functions, f"The module {source.python!r}")
     return [_python_tool(source, name, functions[name]) for name in names]
+
+
+def _imported(name: str, folder: Path) -> ModuleType:
+    try:
+        module = importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        raise Invalid(f"Cannot import the tools in {name!r}: {error!r}") from None
+    meant, found = folder / f"{name}.py", getattr(module, "__file__", None)
+    if meant.exists() and not (found and meant.samefile(found)):
+        raise Invalid(f"Rename {meant}: the worker has another module {name!r} already.")
+    return module
 
 
 def _python_tool(source: ToolSource, name: str, function: Callable[..., Any]) -> Usable:
