@@ -74,12 +74,13 @@ REVISES: Final = cue(
     r"""chang(e|ed|ing)|make~(it|that|them|this|the|sure)|switch|actually|again|redo|retry|revise
     |rewrite|rephrase|adjust|shorten|expand|elaborate|simplify|continue|go~on|same|without|except
     |more|less|fewer|(?<!,~)too~\w+|(what|how)~about|what~if|try|only|i~meant?|drop|leave~out
+    |(some|any)thing~\w+er
     |(cheap|short|long|small|larg|bigg|earli|saf|riski|simpl|fast|slow|high|low|clos|bett)er""",
     r"""(?<![가-힣])[더덜](?![가-힣])|좀더|다시|바꿔|바꾸|변경|수정|이번에[는도]|빼고|빼~?줘|줄여|늘려
     |계속|너무|자세히|간단히|짧게|길게|(?<![가-힣])그럼|그러면|[은는]요?\?""",
 )
 REFERS: Final = cue(
-    r"""it(?!~(is|possible))(?<!is~it)(?!')|them|they|those|these|its|their
+    r"""it(?!~(is|possible))(?<!is~it)(?!')|(any|one)(?=~(with|that|under|near|in)\b)|them|they|those|these|its|their
     |(this|that|the~\w+)~ones?|(this|that)(?=\W*$|~(in|into|as|to|for)\b)""",
     r"(?<![가-힣])(이거|그거|저거|이걸|그걸|이것|그것|그건|그게|거기|그중|그~|방금|아까|위의)",
 )
@@ -96,7 +97,7 @@ OPEN_ENDED: Final = cue(
     r"(something|somewhere|someplace|anything|things|stuff)(~\w+)?~(to|going|happening)|there~is~to"
 )
 SETTLES_ON: Final = cue(
-    r"(go|going|stick)~with|use", r"[가-힣\d]으?로~?(해|할게|하자|부탁|요|\W*$)"
+    r"(go|going|stick)~with|use", r"[가-힣\d]으?로~?(해|할게|하자|부탁|요|\W*$)|^\w+로~\w+\W*$"
 )
 THANKS: Final = cue(
     r"thanks|thank~?(you|u)|thx|ty|cheers|appreciate\w*|grateful|thankful|obliged",

@@ -77,7 +77,7 @@ def _weigh(*signals: tuple[object, float]) -> float:
 
 def _answers(question: Question, said: str, topic: Topic) -> float:
     asked = fold(question.text[:READ_CHARS])
-    asks = cues.ASKS.search(said) and ("?" in said or len(said.split()) > 2)
+    asks = _is_question(said)
     commands, wants = cues.COMMANDS.search(said), cues.WANTS.search(said)
     if cues.ABANDONS.search(said) and (asks or commands or wants or topic.fresh):
         return -4
@@ -108,7 +108,7 @@ def _answers(question: Question, said: str, topic: Topic) -> float:
         (re.match(r"(i'm )?sorry|actually|oops|wait", said) and not asks, 1.5),
         (declined and (requests or topic.fresh) and not cues.REVISES.search(said), -1.5),
         (cues.DECLINES.search(said) and requests and cues.POSTPONES.search(said), -3),
-        (_gives_what_is_asked(asked, said) and not topic.introduced, 1),
+        (_gives_what_is_asked(asked, said) and not topic.introduced and len(topic.fresh) < 2, 1),
         (cues.WANTS_A_KIND.search(asked) and not (asks or commands or sets_out), 1),
         (
             sets_out
@@ -119,6 +119,14 @@ def _answers(question: Question, said: str, topic: Topic) -> float:
         (cues.WANTS_WORDS.search(asked) and not asks, 2),
         (re.match(r"(hi|hey|hello)\b", said), -2),
     )
+
+
+def _is_question(said: str) -> bool:
+    """Korean marks a question by its tone alone as often as by a word."""
+    sentence = len(said.split()) > 2
+    if cues.in_korean(said) and sentence and "?" in said and not cues.COMMANDS.search(said):
+        return True
+    return bool(cues.ASKS.search(said)) and (sentence or "?" in said)
 
 
 def _gives_what_is_asked(asked: str, said: str) -> bool:

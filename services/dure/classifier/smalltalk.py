@@ -67,7 +67,7 @@ _LEAVES = cue(
 _ENOUGH = cue(
     r"""(that'?s|that~is|that~?(will|would|should|'ll|'d)~be|it'?s|this~is)~(about~)?(all|it|every\w*)
     |(i'?m|i~am|we're)~(all~)?(set|good|done|fine|ok|okay)|all~(set|good|done)|that'll~do~it
-    |(nothing|(don'?t|won't|can't|not)~(\w+~){1,3}any(thing)?)(~(else|more|further|other))?""",
+    |no~more(?=\W*$|~for)|(nothing|(don'?t|won't|can't|not)~(\w+~){1,3}any(thing)?)(~(else|more|further|other))?""",
     r"그게~?다\w*|이제~?(됐|괜찮)\w*",
 )
 _NOTED = cue(
@@ -95,11 +95,12 @@ _ABILITY_WORDS: Final = _ASKING | _stems("""
 """)
 _MUSING = cue(
     r"""(meaning|purpose|point|answer|reason)~(\w+~){1,2}(life|existence|living|it~all)
-    |life('?s)?~(\w+~)?(mean\w*|purpose|about)|why~(\w+~){0,4}(we|humans)~(are~)?(here|exist)
+    |life('?s)?~(\w+~)?(mean\w*|purpose|about)
+    |(why|reason)~(\w+~){0,4}(we|humans|people)~(are~)?(here|exist)
     |^(i'?m|i~am|i~feel)~(so~|very~|really~)?(bored|tired|sad|lonely|happy|busy)"""
 )
 _KOREAN_MOOD = re.compile(
-    r"심심|외로|외롭|피곤|졸[려리]|우울|배고|사랑|보고 ?싶|바[쁘빠]"
+    r"심심|외로|외롭|피곤|졸[려리]|우울|배고|사랑|^보고 ?싶|바[쁘빠]"
     r"|힘[들드]|행복|기[뻐쁘분]|슬[퍼프]|짜증"
     r"|고[맙마]|감사[하해합]|좋[다네아]|싫[다어]|재[미밌]|안녕|반[가갑]"
 )

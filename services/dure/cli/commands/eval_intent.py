@@ -11,7 +11,8 @@ from dure.classifier.classify import Classifier
 from dure.classifier.evaluation import Row, Scores, evaluate
 from dure.classifier.likeness import Likeness
 from dure.cli.jsonl import read_jsonl
-from dure.cli.output import Json, print_json, print_table, say
+from dure.cli.options import Json
+from dure.cli.output import print_json, print_table, say
 from dure.llm import model_for
 from dure.settings import load_settings
 
