@@ -20,7 +20,6 @@ from dure.worker.llm.spec import LlmSpec
 
 Kind = Literal["llm", "command", "a2a"]
 KINDS: Final[tuple[Kind, ...]] = ("llm", "command", "a2a")
-SUFFIXES: Final = (".yaml", ".yml", ".json")
 
 _CARD_KEYS: Final = frozenset(
     {"url", "supportedInterfaces", "protocolVersion", "capabilities", "defaultInputModes"}

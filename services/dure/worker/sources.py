@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dure.documents import read_document
+from dure.documents import ENDINGS, read_document
 from dure.events.errors import DureError, Invalid
 from dure.sdk import Agent
-from dure.worker.definition import SUFFIXES, Definition, card_file, describes_agent, read_definition
+from dure.worker.definition import Definition, card_file, describes_agent, read_definition
 from dure.worker.modules import Modules, may_hold_agents
 
 Stamps = dict[Path, tuple[int, int] | None]
@@ -58,7 +58,7 @@ class Sources:
             for modules in self._modules.values():
                 modules.forget()
         files, entries, problems = self._files(), {}, []
-        documents = {path: _peek(path) for path in files if path.suffix.lower() in SUFFIXES}
+        documents = {path: _peek(path) for path in files if path.suffix.lower() in ENDINGS}
         self._cards = {card for path in documents if (card := card_file(documents[path], path))}
         for path in files:
             try:
@@ -109,13 +109,13 @@ def _checked(path: Path) -> Path:
     path = Path(path).expanduser().absolute()
     if not path.exists():
         raise Invalid(f"--agents {path}: there is no such file or folder.")
-    if not path.is_dir() and path.suffix.lower() not in (".py", *SUFFIXES):
+    if not path.is_dir() and path.suffix.lower() not in (".py", *ENDINGS):
         raise Invalid(f"--agents {path}: give a folder, or a .py, .yaml, .yml or .json file.")
     return path
 
 
 def _is_source(path: Path) -> bool:
-    wanted = path.suffix.lower() in (".py", *SUFFIXES)
+    wanted = path.suffix.lower() in (".py", *ENDINGS)
     return wanted and not path.name.startswith((".", "_", "~", "#")) and path.is_file()
 
 

@@ -26,12 +26,19 @@ class Access:
 
     def __init__(self, spec: A2ASpec) -> None:
         self._spec = spec
-        given = parse_card(spec.card, spec.endpoint).interface.url if spec.card else None
-        self._own = [httpx.URL(url.strip()) for url in (spec.url, spec.endpoint, given) if url]
+        home = spec.url or parse_card(spec.card, spec.endpoint).interface.url
+        self._own = [httpx.URL(url.strip()) for url in (home, spec.endpoint) if url]
         self._secrets: set[str] = set()
 
     def trusts(self, url: httpx.URL) -> bool:
         return any(same_site(own, url) for own in self._own)
+
+    def check_endpoint(self, url: str) -> None:
+        if (self._spec.token or self._spec.headers) and not self.trusts(httpx.URL(url)):
+            raise Invalid(
+                f"The agent's card sends calls to {url}, which gets no credentials. "
+                "If that address is right, set `a2a.endpoint` (--endpoint) to it."
+            )
 
     def may_fetch(self, url: httpx.URL) -> bool:
         if url.scheme not in ("http", "https") or url.userinfo:

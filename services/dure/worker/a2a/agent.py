@@ -21,7 +21,7 @@ from dure.events.errors import Unavailable
 from dure.sdk import Ask, Fail, OutcomeUnknown, Output, RetryLater, Task
 from dure.telemetry.spans import current_traceparent
 from dure.worker.a2a import parts
-from dure.worker.a2a.access import Access, origin, same_site
+from dure.worker.a2a.access import Access, same_site
 from dure.worker.a2a.cards import RemoteCard
 from dure.worker.a2a.failures import CALL_ERRORS, trouble_of
 from dure.worker.a2a.questions import AUTHORIZED, need_of
@@ -58,11 +58,8 @@ class Remote:
         if (card := self.card) is None:
             raise RetryLater("The agent's card has not been fetched yet.")
         url = httpx.URL(card.interface.url)
-        if self.access.credentials() and not self.access.trusts(url):
-            raise Fail(
-                f"The agent's card sends calls to {origin(url)}, which gets no credentials. "
-                f"If that is right, set `a2a.endpoint` to {url}."
-            )
+        self.access.check_endpoint(card.interface.url)
+        self.access.credentials()  # A missing one is reported before anything is sent.
         async with self.access.client(
             lambda to: same_site(url, to), self.spec.message_bytes
         ) as http:
@@ -103,6 +100,8 @@ class _Turn:
         self._saved = saved if saved.feedback == task.feedback else Saved()
         self._tracked = Tracked(self._saved.task_id, self._saved.context_id, self._saved.asked)
         self._written = ""
+        self._objection = ""
+        """Why the agent did not take the last answer."""
 
     async def run(self) -> Output | Ask:
         try:
@@ -158,6 +157,8 @@ class _Turn:
             raise Fail("The agent was not authorized.")
         try:
             await self._send(parts.answering(values))
+        except a2a.InvalidParamsError as error:
+            self._tracked.answered, self._objection = "", f"{self._scrub(error.message)}\n"
         except CALL_ERRORS as error:
             trouble = trouble_of(error)
             if trouble.kind == "lost":
@@ -274,7 +275,10 @@ class _Turn:
                 self._saved, message_id=_new_id(), asked=mark(remote.status), fields=fields
             )
             return Ask(
-                need.text, need.fields, kind=need.kind, checkpoint=msgspec.to_builtins(asked)
+                self._objection + need.text,
+                need.fields,
+                kind=need.kind,
+                checkpoint=msgspec.to_builtins(asked),
             )
         await self._save(Saved())  # Another attempt is then another task.
         word = State.Name(state).removeprefix("TASK_STATE_").lower()

@@ -1,0 +1,91 @@
+"""Remote A2A agents for tests: in the test's event loop, or as processes of either SDK."""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
+
+import httpx
+import uvicorn
+
+from tests.support.servers import Process, free_port
+from tests.support.waiting import until
+
+SCRIPT = Path(__file__).with_name("a2a_remote.py")
+OLD_SDK = "a2a-sdk[http-server]>=0.3.20,<0.4"
+
+
+@asynccontextmanager
+async def serving(make_app, port=None):
+    """Yields the app that `make_app(url)` gives, with its address as `app.url`."""
+    port = port or free_port()
+    url = f"http://127.0.0.1:{port}"
+    app = make_app(url)
+    app.url = url
+    options = {"log_config": None, "lifespan": "off", "timeout_graceful_shutdown": 0.01}
+    server = uvicorn.Server(uvicorn.Config(app, port=port, **options))
+    server.capture_signals = nullcontext
+    running = asyncio.create_task(server.serve())
+    try:
+        await until(lambda: server.started)
+        yield app
+    finally:
+        server.should_exit = True
+        await running
+
+
+def remote_agent(port=None, **options):
+    from tests.support.a2a_remote import application
+
+    return serving(lambda url: application(url, **options), port)
+
+
+def old_python(cache):
+    """An interpreter with a2a-sdk 0.3, which cannot share an environment with 1.x."""
+    folder = cache.mkdir("a2a-sdk-0.3")
+    python, built = folder / "env" / "bin" / "python", folder / "built"
+    if not (built.exists() and python.exists()):
+        with tempfile.TemporaryDirectory() as outside_the_project:
+            for command in (
+                ["venv", "--clear", "--python", sys.executable, folder / "env"],
+                ["pip", "install", "--compile-bytecode", "--python", python, OLD_SDK, "uvicorn"],
+            ):
+                subprocess.run(["uv", "--quiet", *command], check=True, cwd=outside_the_project)
+        built.touch()
+    return python
+
+
+class RemoteProcess(Process):
+    def __init__(self, python, log_file):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        # -P keeps the support modules' names from hiding the SDK's.
+        super().__init__([python, "-P", SCRIPT, port], log_file)
+
+    async def __aenter__(self):
+        self.spawn()
+        self._http = httpx.AsyncClient(base_url=self.url, trust_env=False)
+        return self
+
+    async def __aexit__(self, *_):
+        self.kill()
+        await self._http.aclose()
+
+    async def seen(self):
+        """None until it listens."""
+        assert self.alive, self.log
+        try:
+            return (await self._http.get("/seen")).json()
+        except httpx.TransportError:
+            return None
+
+    async def holds(self, count):
+        async def reached():
+            return (seen := await self.seen()) and seen["holding"] >= count
+
+        await until(reached)
+
+    async def release(self):
+        await self._http.post("/release")
