@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import Final
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 _STOP_WORDS: Final = """
 a about above after again all also am an and any are as at be because been before being below

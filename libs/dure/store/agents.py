@@ -55,7 +55,7 @@ async def load_agents(store: Store, names: Iterable[str] | None = None) -> dict[
         queries.append(everyone.where(agents.c.name.in_(some)))
     async with store.read() as connection:
         rows = [row for query in queries for row in await connection.scalars(query)]
-    records = (decode(row, Listing).record for row in rows)
+    records: list[AgentRecord | None] = [decode(row, Listing).record for row in rows]
     return {record.card.name: record for record in records if record}
 
 

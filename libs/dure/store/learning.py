@@ -115,7 +115,7 @@ class Marks(NamedTuple):
 
 
 async def read_marks(connection: AsyncConnection) -> Marks:
-    found = dict((await connection.execute(select(hub_revisions))).all())
+    found: dict[str, int] = dict((await connection.execute(select(hub_revisions))).all())
     return Marks(*(found.get(f"learning_{name}", 0) for name in Marks._fields))
 
 

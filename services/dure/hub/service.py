@@ -30,6 +30,8 @@ from dure.store.deployment import pair
 
 log = logging.getLogger(__name__)
 
+Round = Callable[[], Awaitable[None]]
+
 PAUSE_MAX_S: Final = 30.0
 
 
@@ -64,14 +66,14 @@ class Hub:
         await registry.load()
         async with self._store.read() as connection:
             await self._experience.follow(connection)
-        rounds = [registry.tick, self._indexer.work, self._learner.work]
+        rounds: list[Round] = [registry.tick, self._indexer.work, self._learner.work]
         rounds += self._example_rounds(stack)
         await enter(background(self._indexer.load_model(), *map(_repeat, rounds)))
         await enter(bus.serve(announcements, Announce, registry.announce))
         await enter(bus.serve(bus.subjects.hub("*"), HubCall, self._answer))
         await enter(bus.serve(bus.subjects.learning("*"), LearningCall, self._answer_learning))
 
-    def _example_rounds(self, stack: AsyncExitStack) -> list[Callable[[], Awaitable[None]]]:
+    def _example_rounds(self, stack: AsyncExitStack) -> list[Round]:
         if not self._settings.write_examples:
             return []
         from dure.hub.examples import ExampleWriter  # The model's client is slow to import.
@@ -112,7 +114,7 @@ class Hub:
         return await self._experience.answer(call)
 
 
-async def _repeat(round_: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(round_: Round) -> None:
     """Background work outlives a store, an endpoint or a model that is down."""
     pause_s = 0.5
     while True:

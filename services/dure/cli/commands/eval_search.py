@@ -5,7 +5,8 @@ from pathlib import Path
 from statistics import fmean
 
 from dure.cli.jsonl import read_jsonl
-from dure.cli.output import Json, print_json, print_table, warn
+from dure.cli.options import Json
+from dure.cli.output import print_json, print_table, warn
 from dure.events.cards import Card
 from dure.events.errors import Invalid
 from dure.search.evaluation import Labelled, Method, Scores, evaluate
