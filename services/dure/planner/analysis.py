@@ -1,6 +1,7 @@
 """Stage 1: splits a request into clauses and reads the words that order them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Final
@@ -22,7 +23,7 @@ _VERBS: Final = """add analy[sz]e apply approve assess book build buy calculate 
 _VERB: Final = rf"(?:{'|'.join(_VERBS.split())})\b(?!\s+(?:of|is|are|was)\b)"
 _WISH: Final = (
     r"(?:please|(?:can|could|would|will)\s+you|(?:i|we)(?:'d|'m|\s+am|\s+would)?(?:\s+also)?\s+"
-    r"(?:like|want|need|wish|interested|curious|looking)|what|who|which|where|how|why)\b"
+    r"(?:like|want|need|wish|interested|curious|looking)|what|who(?!\s+(?:is|are)\s+\w+ing)|which(?!\s+(?:is|are)\b)|where|how|why)\b"
 )
 _THEN: Final = (
     r"(?:then|after\s+(?:that|this|which)|afterwards?|subsequently|following\s+(?:that|this)"
@@ -34,6 +35,7 @@ _ALSO: Final = r"(?:also|additionally|furthermore|moreover|meanwhile|in\s+additi
 _LITERAL: Final = re.compile(
     r"""```.*?```|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|(?<!\w)'[^'\n]*'(?!\w)|\[[^][]*]|\{[^{}]*}""", re.S
 )
+_VALUE: Final = re.compile(r"\0+|(?<!\S)(?:[$€£]?\d[\d.,:/%-]*(?!\S)|(?:\w+:/|[.~]*)/[!-~]+)")
 _BOUNDARY: Final = re.compile(
     rf"""(?<=[^\d\s][.!?])\s+(?=(?-i:[^a-z]))|(?<=\d[.!?])\s+(?=(?-i:[A-Z]))|[;\n]\s*
     |(?:,\s*(?:and\s+)?|\s+and\s+)(?={_THEN}|{_LAST}|{_ALSO}|{_VERB}|{_WISH})
@@ -43,6 +45,8 @@ _BOUNDARY: Final = re.compile(
     |(?<=[한은준]\s[뒤후]에),?\s+|(?<=[한은준]\s다음),?\s+|(?<=[한은준]\s다음에),?\s+""",
     re.I | re.X,
 )
+_BARE_VERB: Final = re.compile(rf"(?:^|please |[.!?] ){_VERB} and $", re.I)
+"""As in "find and fix the bug", where both verbs share what follows."""
 _FILLER: Final = re.compile(
     rf"(?:[\s,:*•-]|\d+[.)]\s|(?:and|first(?:ly)?|먼저)\b|{_THEN}|{_LAST}|{_ALSO})*", re.I
 )
@@ -51,11 +55,20 @@ _CLOSING: Final = re.compile(_LAST, re.I)
 _EARLIER: Final = re.compile(r"(?:after|once|when)\b", re.I)
 _LATER: Final = re.compile(r"before\b", re.I)
 _COMES_FIRST: Final = re.compile(r"(?:나서|\s(?:뒤|후|다음)에?),?$")
-_ASKS: Final = re.compile(rf"^{_VERB}|\b{_WISH}|\?$|[가-힣]", re.I)
+_OWN_WISH: Final = re.compile(r"(?:(?:hi|hey|hello)\W+(?:there\W+)?)?(?:i|we)\b", re.I)
+_FOLLOW_ON: Final = re.compile(
+    r"(?:(?:can|could|would|do)\s+you|(?:is|are)\s+there|any|(?:how|where)\s+(?:can|do)\s+i)\b"
+    r"(?!.*\b(?:also|then|too)\b)",
+    re.I,
+)
+_ASKS: Final = re.compile(
+    rf"^(?:(?:after|before|once) you )?{_VERB}|^(?:after|before) \w+ing\b|\b{_WISH}|\?$|[가-힣]",
+    re.I,
+)
 _REFERS_BACK: Final = re.compile(
     r"\b(?:it|its|them|their|his|her|those|the\s+(?:results?|output|above|same|first|top)"
     r"|(?:of|for|on|with|from|to|in|about|using|use)\s+(?:that|this|these)|that\s+is\s+in"
-    r"|resulting|obtained|retrieved|returned|generated|mentioned)\b"
+    r"|related|resulting|obtained|retrieved|returned|generated|mentioned)\b"
     r"|(?<!\w)(?:그것|그걸|그거|이를|그\s|결과)",
     re.I,
 )
@@ -66,13 +79,13 @@ class Clause:
     text: str
     """As the user wrote it, less the joining words."""
     words: str
-    """The text without quoted values, which say nothing about who should act."""
+    """The text without numbers, paths and quoted values, which say nothing about who should act."""
     asks: bool = True
     """It is an order, a wish or a question, not a statement."""
     ordered: bool = False
     """An ordering word puts it after the clause before."""
     closing: bool = False
-    """It is introduced as the next or last item of a list."""
+    """It is introduced as the next or last item of a list, which orders only an action."""
     refers_back: bool = False
     beside: bool = False
     """It is a further item of the clause before, as the second of "reviews and offers"."""
@@ -82,7 +95,11 @@ def analyse(request: str) -> tuple[Clause, ...]:
     """The request's clauses, in the order in which they are to be done."""
     text = normalize("NFC", request).strip()
     masked = _LITERAL.sub(lambda literal: "\0" * len(literal[0]), text[:ANALYSED_CHARS])
-    cuts = [(found.start(), found.end()) for found in _BOUNDARY.finditer(masked)]
+    cuts = [
+        found.span()
+        for found in _BOUNDARY.finditer(masked)
+        if not _BARE_VERB.search(masked, max(0, found.start() - 24), found.end())
+    ]
     edges = [(0, 0), *cuts[: CLAUSES_MAX - 1], (len(text), len(text))]
     clauses: list[Clause] = []
     carried = ""
@@ -92,15 +109,38 @@ def analyse(request: str) -> tuple[Clause, ...]:
         carried += lead_in[0]
         body = slice(lead_in.end(), end)
         if re.search(r"[^\W\d]", text[body]):
-            clauses.append(_clause(text[body].strip(), masked[body].strip(), carried))
+            clause = _clause(text[body].strip(), masked[body].strip(), carried)
+            if clauses and not carried and _leads_up_to(clauses[-1], clause):
+                wish = clauses.pop()
+                clause = replace(
+                    wish,
+                    text=f"{wish.text} {clause.text}",
+                    words=f"{wish.words} {clause.words}",
+                    asks=True,
+                )
+            clauses.append(clause)
             carried = ""
     return _in_order(clauses) or (Clause(text, text),)
+
+
+def _leads_up_to(first: Clause, second: Clause) -> bool:
+    """As in "I need a hotel. Can you find one?", which is one task."""
+    return (
+        bool(_OWN_WISH.match(first.text) and _FOLLOW_ON.match(second.text))
+        and first.text[-1] != "?"
+    )
+
+
+def whole_of(clauses: Sequence[Clause]) -> Clause:
+    """The clauses as one, for when a single agent takes them all."""
+    words = "\n".join(clause.words for clause in clauses)
+    return Clause(" ".join(clause.text for clause in clauses), words)
 
 
 def _clause(text: str, masked: str, lead_in: str) -> Clause:
     return Clause(
         text=text,
-        words=" ".join(masked.replace("\0", " ").split()) or text,
+        words=" ".join(_VALUE.sub(" ", masked).split()) or text,
         asks=bool(_ASKS.search(masked)),
         ordered=bool(_ORDERED.search(lead_in)),
         closing=bool(_CLOSING.search(lead_in)),

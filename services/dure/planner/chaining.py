@@ -7,16 +7,28 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from dure.events.base import as_text
 from dure.events.cards import Card
 from dure.events.hub import Hit, ListAgents
 from dure.events.plans import Plan, PlanStep
 from dure.events.templates import escape
 from dure.planner.catalog import Catalog
 from dure.planner.dependencies import dependants, last_steps
-from dure.planner.matching import DEPTH, Match
+from dure.planner.matching import CANDIDATES, Match
 from dure.planner.naming import output_of, step_id, title
-from dure.planner.reading import is_lookup, name_terms, needed_id, returns_id, signature
-from dure.search.text import terms
+from dure.planner.reading import (
+    is_listing,
+    is_lookup,
+    name_terms,
+    needed_id,
+    only_reads,
+    returns_id,
+    signature,
+)
+from dure.search.text import terms, words
+
+LOOKUPS_MAX: Final = 2
+"""In a row, before one step."""
 
 _GIVES_ID: Final = re.compile(r"(?:\b|_)(?:ids?|identifier)\b|#\d|\b\d{5,}\b", re.I)
 
@@ -29,6 +41,8 @@ class Chain:
     request: str
     steps: dict[str, PlanStep] = field(default_factory=dict)
     cards: dict[str, Card] = field(default_factory=dict)
+    given: frozenset[str] = frozenset()
+    """Steps of an earlier run, which stay as they are."""
 
     def add(self, hit: Hit, text: str | None = None) -> str:
         """A step for this part of the request, or for the whole of it."""
@@ -59,8 +73,8 @@ class Chain:
         added = [self.add(m.hit, m.clause.text if len(matches) > 1 else None) for m in matches]
         for step in added:
             await self._add_producers(step)
-        for step, found in zip(added, matches, strict=True):
-            await self._add_lookup(step, found)
+        for step in added:
+            await self._add_lookup(step)
         self._follow_wording(added, matches)
         return added
 
@@ -72,11 +86,18 @@ class Chain:
             if step.id not in ordered:
                 for other in step.after or ():
                     place(self.steps[other])
-                ordered[step.id] = step
+                ordered[step.id] = self._for_approval(step)
 
         for step in self.steps.values():
             place(step)
         return Plan(tuple(ordered.values()), self._answer())
+
+    def _for_approval(self, step: PlanStep) -> PlanStep:
+        """A person approves a step's exact input, so that must show what it acts on."""
+        if not self.card(step.id).approval or step.id in self.given:
+            return step
+        quoted = [f"{{{{{other}.summary}}}}" for other in step.after or ()]
+        return replace(step, input="\n".join([as_text(step.input), *quoted]))
 
     def _answer(self) -> str | None:
         """A report that consumes all the rest is the answer; an action's receipt is not."""
@@ -105,23 +126,33 @@ class Chain:
         hits = await self.catalog.search(f"{name} {self.request}", 1, names)
         return hits[0] if hits else Hit(able[0].card, 0.0, {})
 
-    async def _add_lookup(self, step: str, found: Match) -> None:
+    async def _add_lookup(self, step: str, depth: int = 0) -> None:
         """An agent that needs an id which the request lacks comes after one that finds it."""
         card = self.card(step)
         wanted = needed_id(card)
-        if wanted is None or card.consumes:
+        if wanted is None or card.consumes or depth == LOOKUPS_MAX:
             return
         for other in self.steps:
-            if other != step and _can_supply(self.card(other), card, wanted):
+            if other != step and _supplies(self.card(other), card, wanted):
                 self.link(other, step)
                 return
-        if _GIVES_ID.search(found.clause.text):
+        if _GIVES_ID.search(self.request):
             return
-        subject = " ".join(sorted(name_terms(card)))
-        hits = await self.catalog.search(f"search {subject} by name {wanted}", DEPTH)
-        lookups = [hit for hit in hits if _can_supply(hit.card, card, wanted)]
+        subject = " ".join(dict.fromkeys([*words(card.name), *wanted.split()[:-1]]))
+        hits = await self.catalog.search(f"search {subject} by name", CANDIDATES)
+        lookups = [
+            hit
+            for hit in hits
+            if hit.card.name not in self.cards
+            and only_reads(hit.card)
+            and (is_lookup(hit.card) or returns_id(hit.card, wanted))
+            and _supplies(hit.card, card, wanted)
+            and needed_id(hit.card) != wanted
+        ]
         if lookups:
-            self.link(self.add(lookups[0]), step)
+            lookup = self.add(max(lookups, key=lambda hit: returns_id(hit.card, wanted)))
+            self.link(lookup, step)
+            await self._add_lookup(lookup, depth + 1)
 
     def _follow_wording(self, steps: Sequence[str], matches: Sequence[Match]) -> None:
         for position, (step, found) in enumerate(zip(steps, matches, strict=True)):
@@ -135,8 +166,11 @@ class Chain:
             source = self._source_of(found, steps[:position], matches[:position])
             if source:
                 self.link(source, step)
-            elif clause.ordered or clause.refers_back:
+            if clause.ordered or (clause.refers_back and not source):
                 self.link(steps[position - 1], step)
+            if clause.closing and not only_reads(found.hit.card):
+                for last in last_steps([self.steps[other] for other in steps[:position]]):
+                    self.link(last.id, step)
 
     def _source_of(self, found: Match, steps: Sequence[str], before: Sequence[Match]) -> str | None:
         """The nearest earlier step whose result the clause mentions, as in "the tax amount"."""
@@ -151,9 +185,11 @@ class Chain:
         return None
 
 
-def _can_supply(source: Card, card: Card, wanted: str) -> bool:
-    if needed_id(source):
+def _supplies(source: Card, card: Card, wanted: str) -> bool:
+    """Whether the source's result has the id that the card wants."""
+    if needed_id(source) == wanted:
         return False
-    if wanted != "id" and signature(source)[1]:
-        return returns_id(source, wanted)
-    return is_lookup(source) and bool(name_terms(source) & name_terms(card))
+    if returns_id(source, wanted):
+        return True
+    topic = name_terms(card) if wanted == "id" else set(terms(wanted.removesuffix(" id")))
+    return (is_lookup(source) or is_listing(source)) and bool(name_terms(source) & topic)

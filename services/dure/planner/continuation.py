@@ -1,6 +1,6 @@
 """Plans a follow-up from the earlier run, keeping the results that still hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Final
 
 from msgspec.structs import replace
@@ -99,19 +99,18 @@ async def _extended(
     """A next step, such as "now translate it", works on what the earlier run found."""
     kept = _kept(earlier.plan.steps, _finished(earlier))
     own = {name: Card(name) for name in (USER, LEAD)}
-    chain = Chain(
-        brief.catalog, brief.task.text, {step.id: step for step in kept}, {**cards, **own}
-    )
+    steps = {step.id: step for step in kept}
+    chain = Chain(brief.catalog, brief.task.text, steps, {**cards, **own}, frozenset(steps))
     for step in await chain.extend(matches):
         if len(matches) == 1:
             chain.steps[step] = replace(chain.steps[step], input=escape(brief.task.text))
         if not chain.steps[step].after:
             for last in last_steps(kept):
                 chain.link(last.id, step)
-    fresh = last_steps([step for step in chain.steps.values() if step not in kept])
+    fresh = last_steps([step for step in chain.steps.values() if step.id not in chain.given])
     plan = replace(chain.plan(), answer=output_of(fresh[0].id) if len(fresh) == 1 else None)
     plan = settle(plan, chain.cards, brief.task.files)
-    return Proposal(plan, _among(plan, {step.id for step in kept}), _together(brief, earlier))
+    return Proposal(plan, _among(plan, chain.given), _together(brief, earlier))
 
 
 async def _revised(brief: Brief, earlier: EarlierRun, cards: Mapping[str, Card]) -> Proposal:
@@ -145,10 +144,10 @@ async def _agents_meant(brief: Brief, names: Sequence[str]) -> set[str]:
 
 def _with_follow_up(step: PlanStep, text: str, approval: bool) -> PlanStep:
     """A step that quotes its part of the request would not otherwise hear of the change."""
-    if isinstance(step.input, str) and not list(references(step.input)):
+    if isinstance(step.input, str) and ("request",) not in references(step.input):
         step = replace(step, input=f"{step.input}\n{escape(text)}")
     return replace(step, approval=step.approval or approval)
 
 
-def _among(plan: Plan, ids: set[str]) -> tuple[str, ...]:
+def _among(plan: Plan, ids: Collection[str]) -> tuple[str, ...]:
     return tuple(step.id for step in plan.steps if step.id in ids)

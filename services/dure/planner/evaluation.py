@@ -5,11 +5,14 @@ from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 
 from dure.events.base import Message
+from dure.events.cards import AgentRecord, Profile
+from dure.events.hub import Agents, Found, ListAgents, SearchAgents
 from dure.events.stages import PlanTask, Proposal
 from dure.llm import BadReply, Model
 from dure.planner.brief import Brief
 from dure.planner.catalog import Catalog
 from dure.planner.request import find_candidates, plan_request
+from dure.search.index import Index
 
 
 class Labelled(Message, frozen=True):
@@ -72,3 +75,24 @@ async def best_graph(
     agent = {step.id: step.agent for step in steps}
     edges = {(agent[other], step.agent) for step in steps for other in step.after or ()}
     return set(agent.values()), {(first, second) for first, second in edges if first != second}
+
+
+@dataclass(frozen=True)
+class Offline:
+    """An index of cards in place of the hub. Every agent counts as online."""
+
+    index: Index
+
+    async def search(self, query: SearchAgents) -> Found:
+        return await self.index.search(query)
+
+    async def list(self, query: ListAgents) -> Agents:
+        cards = [entry.card for entry in self.index.entries.values()]
+        return Agents(
+            tuple(
+                AgentRecord(card, (Profile(),))
+                for card in cards
+                if (query.names is None or card.name in query.names)
+                and (query.produces is None or set(query.produces) & set(card.produces))
+            )
+        )

@@ -1,6 +1,7 @@
 """Stage 2: finds the agent for each part of a request, and how far to trust the choice."""
 
 import asyncio
+import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -8,16 +9,29 @@ from itertools import zip_longest
 from typing import Final
 
 from dure.events.hub import Hit
-from dure.planner.analysis import Clause
+from dure.planner.analysis import Clause, whole_of
 from dure.planner.catalog import Catalog
-from dure.planner.reading import card_terms, name_terms
+from dure.planner.reading import card_terms, name_terms, needed_id, purpose_terms, returns_id
 from dure.search.text import terms
 
 CANDIDATES: Final = 20
 DEPTH: Final = 10
 """Hits taken from each search."""
+SURE: Final = 0.315
+"""The evidence at which an agent starts unasked. Raising it means more questions."""
+EXAMPLE_COSINE: Final = 0.85
+"""A request this close to an example is that example in other words."""
+STRANGER_COSINE: Final = 0.2
+"""What an unrelated card scores. A small catalogue's lack of rivals is no evidence."""
 
-_COORDINATED: Final = re.compile(r",\s*(?:and\s+)?|\s+and\s+|\s+as well as\s+|(?<=[와과랑])\s+")
+_VAGUE: Final = frozenset(
+    terms(
+        """find provide get show assist assistance guide gather information details data one some
+        any anything something way idea suggestion recommend recommendation option advice task
+        topic relevant specific possible appreciate greatly really chatbot access look out"""
+    )
+)
+_PARTS: Final = re.compile(r",\s|\s(?:and|as well as|of (?:an?|the)|that)\s|(?<=[와과랑])\s")
 
 
 @dataclass(frozen=True)
@@ -40,9 +54,10 @@ class Searches:
     clauses: tuple[tuple[Clause, tuple[Hit, ...]], ...]
 
 
-async def search(request: str, clauses: Sequence[Clause], catalog: Catalog) -> Searches:
+async def search(clauses: Sequence[Clause], catalog: Catalog) -> Searches:
+    request = whole_of(clauses).words
     if len(clauses) == 1:
-        whole = await catalog.search(request, CANDIDATES)
+        whole = await catalog.search(request, CANDIDATES) if request else ()
         return Searches(whole, ((clauses[0], whole[:DEPTH]),))
     whole, *each = await asyncio.gather(
         catalog.search(request, CANDIDATES),
@@ -60,80 +75,131 @@ def candidates(found: Searches, limit: int = CANDIDATES) -> list[Hit]:
     return list(best.values())[:limit]
 
 
-def match(request: Clause, found: Searches) -> list[Match]:
+def match(found: Searches) -> list[Match]:
     """One agent for the whole request, unless its clauses clearly call for different ones."""
     if not found.whole:
         return []
     matches: list[Match] = []
     context = ""
     for clause, hits in found.clauses:
-        if hits and _is_task(clause, hits[0]):
+        ranked = _ranked(clause, hits, found.whole)
+        if ranked and _is_task(clause, ranked[0]):
             clause = replace(clause, text=context + clause.text)
-            matches += _agents_for(clause, hits, found.whole, matches)
+            matches += _agents_for(clause, ranked, matches)
             context = ""
-        elif matches and not context:
+        elif matches:
             matches[-1] = _joined(matches[-1], clause)
         else:
             context += f"{clause.text} "
     matches = _merge_neighbours(matches)
     if len(matches) > 1:
-        return matches
-    return [Match(request, _online_first(found.whole), found.whole)]
+        return [*map(_feeding, matches, matches[1:]), matches[-1]]
+    request = whole_of([clause for clause, _ in found.clauses])
+    ranked = _ranked(request, found.whole, found.whole)
+    return [Match(request, ranked[0], ranked)]
 
 
 def fit(hit: Hit) -> float:
     """From 0 to 1, whatever the catalogue: how much the card is about the text."""
     coverage = hit.parts.get("coverage", 0.0)
-    if "similarity" not in hit.parts:
-        return coverage
-    return 0.7 * hit.parts["similarity"] + 0.3 * coverage
+    if "centre" not in hit.parts:
+        return math.sqrt(coverage) * 0.8
+    return 0.7 * hit.parts["centre"] + 0.3 * coverage
 
 
 def is_sure(found: Match, planned: Collection[str]) -> bool:
     """Whether the agent fits well, and better than any that the plan leaves out."""
-    hit = found.hit
-    if hit.parts.get("example", 0.0) >= 0.9:
+    hit, asked = found.hit, set(terms(found.clause.words))
+    rivals = [
+        other.parts
+        for other in found.hits
+        if other.card.name not in planned and other.card.name not in hit.twins
+    ]
+
+    def best_rival(part: str) -> float:
+        return max((parts.get(part, 0.0) for parts in rivals), default=0.0)
+
+    if hit.parts.get("example", 0.0) >= max(EXAMPLE_COSINE, best_rival("example") + 0.1):
         return True
-    rivals = [other for other in found.hits if other.card.name not in planned]
-    lead = fit(hit) - max((fit(other) for other in rivals if not _alike(hit, other)), default=0.0)
-    return lead > 0 and fit(hit) + lead >= 0.6
+    coverage = hit.parts.get("coverage", 0.0)
+    if _named(found.clause, hit) == 1 and not best_rival("coverage") and is_plausible(hit):
+        return True
+    if "centre" not in hit.parts:
+        return coverage >= 0.25 and hit.parts.get("bm25", 0.0) >= (2.5 - coverage) * best_rival(
+            "bm25"
+        )
+    described = len(asked & purpose_terms(hit.card)) / max(len(asked), 1)
+    lead = hit.parts["centre"] - 0.8 * max(best_rival("centre"), STRANGER_COSINE)
+    return lead + 0.1 * coverage + 0.2 * described >= SURE
 
 
 def is_plausible(hit: Hit) -> bool:
     return fit(hit) >= 0.15
 
 
-def _alike(hit: Hit, other: Hit) -> bool:
-    return other.card.name in hit.twins or other.card.description == hit.card.description != ""
+def _named(clause: Clause, hit: Hit) -> float:
+    """The share of the agent's name that the clause spells out."""
+    name = name_terms(hit.card)
+    return len(name.intersection(terms(clause.words))) / len(name) if name else 0.0
 
 
-def _online_first(hits: Sequence[Hit]) -> Hit:
-    return next((hit for hit in hits if hit.online and _alike(hits[0], hit)), hits[0])
+def _ranked(clause: Clause, hits: Sequence[Hit], whole: Sequence[Hit]) -> tuple[Hit, ...]:
+    """By the clause's own search, helped by the rest of the request and by the agent's name.
+
+    Among twins the hub's order stands, as it knows who is online and who succeeds.
+    """
+    overall = {hit.card.name: hit.score for hit in whole}
+
+    def score(hit: Hit) -> float:
+        return (
+            hit.score
+            + 0.3 * overall.get(hit.card.name, whole[-1].score)
+            + 0.1 * _named(clause, hit)
+        )
+
+    ranked = sorted(hits, key=score, reverse=True)
+    first = [hit for hit in hits if hit is ranked[0] or hit.card.name in ranked[0].twins]
+    return (*first, *(hit for hit in ranked if hit not in first))
 
 
 def _is_task(clause: Clause, best: Hit) -> bool:
-    return fit(best) >= (0.25 if clause.asks else 0.55)
+    """Else the clause is courtesy, or gives values or background for its neighbour."""
+    named = _named(clause, best) >= 0.5
+    if not clause.asks:
+        return named and fit(best) >= 0.5
+    if _VAGUE.issuperset(terms(clause.words)):
+        return False
+    return fit(best) >= (0.1 if named else 0.25)
 
 
-def _agents_for(
-    clause: Clause, hits: tuple[Hit, ...], whole: Sequence[Hit], before: Sequence[Match]
-) -> list[Match]:
-    """The clause's best agent, and one more for each listed thing that only another names."""
-    overall = {hit.card.name: hit.score / max(whole[0].score, 1e-9) for hit in whole}
-    top = max(hits[0].score, 1e-9)
-    ranked = sorted(hits, key=lambda hit: -hit.score / top - 0.3 * overall.get(hit.card.name, 0))
-    chosen = [_online_first(ranked)]
-    parts = _COORDINATED.split(clause.words)
+def _agents_for(clause: Clause, hits: tuple[Hit, ...], before: Sequence[Match]) -> list[Match]:
+    """The clause's best agent, and one for each further thing that only another's name has."""
+    chosen = [hits[0]]
+    parts = _PARTS.split(clause.words)
     for part in parts if len(parts) > 1 else ():
-        known = {
-            term for hit in (*chosen, *(m.hit for m in before)) for term in card_terms(hit.card)
-        }
-        wanted = set(terms(part)) - known
-        chosen += [hit for hit in ranked[:4] if wanted & name_terms(hit.card) and fit(hit) >= 0.3][
-            :1
-        ]
+        taken = [*chosen, *(found.hit for found in before)]
+        wanted = set(terms(part)).difference(*(card_terms(hit.card) for hit in taken))
+        chosen += [
+            hit
+            for hit in hits[:6]
+            if wanted & name_terms(hit.card)
+            and fit(hit) >= max(0.3, 0.65 * fit(hits[0]))
+            and name_terms(hit.card) <= wanted.union(terms(clause.words), card_terms(hits[0].card))
+        ][:1]
     beside = replace(clause, ordered=False, closing=False, refers_back=False, beside=True)
     return [Match(beside if hit is not chosen[0] else clause, hit, hits) for hit in chosen]
+
+
+def _feeding(found: Match, following: Match) -> Match:
+    """Of close candidates, the one that returns the id which the next agent needs."""
+    wanted = needed_id(following.hit.card)
+    if not wanted or needed_id(found.hit.card) == wanted:
+        return found
+    close = (hit for hit in found.hits if fit(hit) >= 0.6 * fit(found.hit))
+    suppliers = (
+        hit for hit in close if returns_id(hit.card, wanted) and needed_id(hit.card) != wanted
+    )
+    return replace(found, hit=next(suppliers, found.hit)) if following.clause.refers_back else found
 
 
 def _joined(found: Match, clause: Clause) -> Match:

@@ -22,15 +22,15 @@ async def plan_request(brief: Brief) -> Outcome:
 
 
 async def find_matches(text: str, catalog: Catalog) -> list[Match]:
-    found = await matching.search(text, analyse(text), catalog)
-    return matching.match(Clause(text, text), found)
+    found = await matching.search(analyse(text), catalog)
+    return matching.match(found)
 
 
 async def find_candidates(text: str, catalog: Catalog) -> list[Hit]:
     """What a model is shown: the plan that the rules would make, then the searches' best."""
-    found = await matching.search(text, analyse(text), catalog)
+    found = await matching.search(analyse(text), catalog)
     chain = Chain(catalog, text)
-    await chain.extend(matching.match(Clause(text, text), found))
+    await chain.extend(matching.match(found))
     best = {hit.card.name: hit for hit in matching.candidates(found)}
     needed = [best.pop(name, None) or Hit(card, 0.0, {}) for name, card in chain.cards.items()]
     hits = [*needed, *best.values()][: max(CANDIDATES, len(needed))]
