@@ -1,4 +1,4 @@
-"""Reads across runs. Every list walks an index from a cursor, so the store's size does not matter.
+"""Reads across runs. A list walks an index from its cursor, whatever the store's size.
 
 A `principal` of None means everyone's.
 """
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Table, bindparam, func, or_, select, union
+from sqlalchemy import ColumnElement, Select, Table, bindparam, exists, func, or_, select, union
 
 from dure.events.errors import Invalid
 from dure.events.files import Attempt
@@ -26,6 +26,13 @@ _ID_START: Final = re.compile(r"[0-9a-f]{6,24}")
 _LIVE: Final = [status.value for status in RunStatus if not status.ended]
 _HELD: Final = (Status.REQUESTED.value, Status.ACKNOWLEDGED.value, Status.WORKING.value)
 _SUMMARY: Final = [runs.c[name] for name in RunSummary.__struct_fields__]
+_INDEXED: Final = {
+    "conversation_id": runs.c.conversation_id,
+    "status": runs.c.status,
+    "agent": steps.c.agent,
+    "principal": runs.c.principal,
+}
+_RARE: Final = 1_000
 _OWNER: Final = select(runs.c.principal, runs.c.version, runs.c.status).where(
     runs.c.id == bindparam("run")
 )
@@ -89,43 +96,65 @@ def _newest(*conditions: Condition) -> Select[Any]:
 
 
 async def list_runs(store: Store, wanted: RunFilter) -> RunPage:
+    """No index covers words, so a search reads the filtered runs until its page is full."""
     text = (wanted.text or "").strip()
     if _ID_START.fullmatch(text):
-        by_id = _filtered(wanted).where(runs.c.id.between(text, text.ljust(24, "f")))
-        if (page := await _page(store, by_id, wanted.limit)).runs:
+        named = runs.c.id.between(text, text.ljust(24, "f"))
+        if (page := await _page(store, _filtered(wanted, None, named), wanted.limit)).runs:
             return page
     words = [runs.c.request.icontains(word, autoescape=True) for word in text.split()]
-    return await _page(store, _filtered(wanted).where(*words), wanted.limit)
+    query = _filtered(wanted, await _rarest(store, wanted), *words)
+    return await _page(store, query, wanted.limit)
 
 
-def _filtered(wanted: RunFilter) -> Select[Any]:
-    """With an agent, it walks that agent's steps, which carry their run's time."""
-    table, run_id = (steps, steps.c.run_id) if wanted.agent else (runs, runs.c.id)
-    conditions = [*_owned(wanted.principal), *_before(table, run_id, wanted.cursor)]
-    for name in ("status", "conversation_id", "user"):
-        if (value := getattr(wanted, name)) is not None:
-            conditions.append(runs.c[name] == str(value))
+def _given(wanted: RunFilter) -> dict[str, str]:
+    values = {name: getattr(wanted, name) for name in _INDEXED}
+    return {name: safe_text(value) for name, value in values.items() if value is not None}
+
+
+async def _rarest(store: Store, wanted: RunFilter) -> str | None:
+    """The filter whose index is the shortest walk. SQLite has no statistics to tell."""
+    given = _given(wanted)
+    if len(given) < 2:
+        return next(iter(given), None)
+    samples = [select(1).where(_INDEXED[n] == value).limit(_RARE) for n, value in given.items()]
+    counts = [select(func.count()).select_from(s.subquery()).scalar_subquery() for s in samples]
+    async with store.read() as connection:
+        found = dict(zip(given, (await connection.execute(select(*counts))).one(), strict=True))
+    return min(found, key=found.__getitem__)
+
+
+def _filtered(wanted: RunFilter, walked: str | None, *more: Condition) -> Select[Any]:
+    of_run = [*more] if wanted.user is None else [*more, runs.c.user == wanted.user]
+    for name, value in _given(wanted).items():
+        # An expression cannot use its column's index, which leaves the one that was chosen.
+        matches = (_INDEXED[name] if name == walked else _INDEXED[name] + "") == value
+        if name != "agent":
+            of_run.append(matches)
+        elif name != walked:
+            of_run.append(exists().where(steps.c.run_id == runs.c.id, matches).correlate(runs))
+    if walked != "agent":
+        return _newest(*of_run, *_period(wanted, runs, runs.c.id))
+    # Steps carry their run's time, so the agent's index gives its runs in order.
+    order = steps.c.created_at, steps.c.run_id
+    theirs = (
+        select(*order)
+        .where(steps.c.agent == wanted.agent, *_period(wanted, steps, steps.c.run_id))
+        .where(exists().where(runs.c.id == steps.c.run_id, *of_run).correlate(steps))
+        .group_by(*order)
+        .order_by(*(column.desc() for column in order))
+        .limit(wanted.limit + 1)
+    )
+    return _newest(runs.c.id.in_(select(theirs.subquery().c.run_id)))
+
+
+def _period(wanted: RunFilter, table: Table, run_id: ColumnElement[str]) -> list[Condition]:
+    conditions = _before(table, run_id, wanted.cursor)
     if wanted.since is not None:
         conditions.append(table.c.created_at >= _epoch(wanted.since))
     if wanted.until is not None:
         conditions.append(table.c.created_at < _epoch(wanted.until))
-    if not wanted.agent:
-        return _newest(*conditions)
-    order = steps.c.created_at.label("at"), run_id
-    return (
-        select(*order, *_SUMMARY)
-        .distinct()
-        .join_from(steps, runs, runs.c.id == run_id)
-        .where(steps.c.agent == wanted.agent, *conditions)
-        .order_by(*(column.desc() for column in order))
-    )
-
-
-async def conversation_runs(
-    store: Store, principal: str, user: str | None, conversation_id: str, limit: int
-) -> RunPage:
-    whose = [*_owned(principal), runs.c.user == (user or "")]
-    return await _page(store, _newest(runs.c.conversation_id == conversation_id, *whose), limit)
+    return conditions
 
 
 async def waiting_runs(

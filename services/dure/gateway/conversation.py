@@ -23,6 +23,11 @@ _SKEW_S: Final = 30.0
 """Runs are not always committed in the order of their times."""
 
 
+def runs_of(caller: Caller, conversation_id: str, user: str | None) -> RunFilter:
+    """A conversation belongs to one principal and user. The store writes no user as empty."""
+    return RunFilter(principal=caller.principal, user=user or "", conversation_id=conversation_id)
+
+
 class Position(msgspec.Struct, array_like=True):
     """A reader has seen all of the runs up to `newest`, except for those in `open`."""
 
@@ -89,13 +94,8 @@ class ConversationStream:
                 await wait_until(arrived, _LOOK_EVERY_S)
 
     async def _new_runs(self) -> list[RunSummary]:
-        wanted = RunFilter(
-            principal=self._caller.principal,
-            conversation_id=self._id,
-            user=self._user,
-            since=self._at.newest[0] - _SKEW_S,
-            limit=500,
-        )
+        wanted = runs_of(self._caller, self._id, self._user)
+        wanted = replace(wanted, since=self._at.newest[0] - _SKEW_S, limit=500)
         page = await self._gateway.list_runs(self._caller, wanted)
         runs = list(page.runs)
         while page.next:
@@ -104,9 +104,7 @@ class ConversationStream:
         return [
             run
             for run in reversed(runs)
-            if run.user == self._user
-            and run.id not in self._found
-            and (run.created_at, run.id) > self._resumed_at
+            if run.id not in self._found and (run.created_at, run.id) > self._resumed_at
         ]
 
     async def _relay(self, run_id: str) -> None:

@@ -1,6 +1,6 @@
 """Reads a request's path, query and body into structs."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from functools import cache
 from typing import Annotated, Any
 
@@ -62,7 +62,7 @@ async def read_body(request: Request, kind: Any) -> Any:
         raise Invalid(f"The body must be JSON in UTF-8: {error}.", code="bad_json") from None
 
 
-async def bounded(request: Request, most_bytes: int) -> AsyncIterator[bytes]:
+async def bounded(request: Request, most_bytes: int) -> AsyncGenerator[bytes, None]:
     """The body. One that says it is too large is refused unread."""
     size = int(request.headers.get("content-length", 0))
     if size <= most_bytes:

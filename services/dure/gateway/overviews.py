@@ -3,6 +3,7 @@
 from typing import Annotated, Final
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from dure.events import hub, reports
 from dure.events.base import Document, as_text
@@ -11,6 +12,7 @@ from dure.events.commands import Name
 from dure.events.errors import NotFound, suggest
 from dure.events.values import excerpt
 from dure.gateway.access import Caller
+from dure.gateway.conversation import runs_of
 from dure.gateway.core import Gateway
 from dure.runs.state import Run, Step
 from dure.store import listing
@@ -112,8 +114,7 @@ async def read_inbox(
 async def read_messages(
     gateway: Gateway, caller: Caller, conversation_id: str, user: str | None
 ) -> reports.Messages:
-    page = await listing.conversation_runs(
-        gateway.store, caller.principal, user, conversation_id, _MESSAGES
-    )
+    wanted = runs_of(caller, conversation_id, user)
+    page = await gateway.list_runs(caller, replace(wanted, limit=_MESSAGES))
     runs = [await gateway.read(caller, run.id) for run in reversed(page.runs)]
     return reports.Messages(tuple(runs), page.next is not None)

@@ -16,6 +16,7 @@ from dure.gateway.app import App
 from dure.gateway.core import Gateway
 from dure.gateway.transfer import FileCalls
 from dure.settings import ConfigError, Settings
+from dure.store import backlog
 from dure.store.db import open_store
 from dure.store.deployment import pair
 
@@ -35,8 +36,9 @@ async def serve(settings: Settings, life: Lifecycle) -> None:
             bus.serve(bus.subjects.agent_files("*"), FileCall, calls.from_agent),
             _listening(app, settings),
         ):
-            life.ready.set()
-            await life.stopping.wait()
+            with backlog.reporting(store, bus):
+                life.ready.set()
+                await life.stopping.wait()
             gateway.release_holds()
 
 

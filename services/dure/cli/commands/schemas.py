@@ -4,7 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from dure.cli.output import Json, print_json, say
+from dure.cli.options import Json
+from dure.cli.output import print_json, say
 from dure.events.base import encode
 from dure.events.errors import Invalid
 from dure.gateway.asyncapi import asyncapi, json_schemas

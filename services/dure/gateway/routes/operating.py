@@ -28,7 +28,7 @@ async def list_keys(call: Call) -> ApiKeys:
 
 @routes.add("DELETE /v1/keys/{key}", role="operator")
 async def revoke_key(call: Call, key: str) -> ApiKey:
-    """Revokes a key and its console sessions: at once here, within two seconds on other replicas."""
+    """Revokes a key and its console sessions. Other replicas follow within two seconds."""
     revoked = await keys.revoke_key(call.gateway.store, key)
     call.gateway.keyring.forget()
     return revoked
