@@ -18,6 +18,10 @@ from dure.runs.spoken.numbers import find_numbers
 
 _SEPARATOR = re.compile(r"[;\n、，]|(?<!\d),|,(?!\d{3}(?!\d))(?! (?:19|20)\d\d\b)")
 _SKIP = re.compile(r"(skip|none|nothing|n/a|-|없음|없어요?|생략|건너뛰기)[.!]?")
+_SIGNED_IN = re.compile(
+    r"(ok,? )?(i'm |i have |i've |it's |all )?(done|ready|finished|(signed|logged) in)[.!]?"
+    r"|(로그인|인증)? ?(완료|했어요?|했습니다|됐어요?|완료했\w+)[.!]?"
+)
 _DOUBT = re.compile(r"\b(not|don'?t|never|maybe|perhaps)\b|말고|아니|빼고")
 _SCANNED_CHARS = 2_000
 """A longer text is not searched for values. It can still be the value of one text field."""
@@ -49,6 +53,8 @@ def read_text(question: Question, text: str, now: float | None = None) -> Readin
     fields, text = fields_of(question), tidy(text)
     if not any(field.required for field in fields) and _SKIP.fullmatch(fold(text) or "-"):
         return Reading({field.name: None for field in fields}, "")
+    if question.kind == "auth" and fields[0].type == "boolean" and _SIGNED_IN.fullmatch(fold(text)):
+        text = "yes"
     reader = _Reader(fields, _today(question, now))
     rest = reader.read(text)
     qualified_yes = rest and any(value is True for value in reader.values.values())

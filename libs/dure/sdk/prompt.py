@@ -35,7 +35,7 @@ _ORDER = (
 
 
 def estimate_tokens(text: str) -> int:
-    """On the high side of common tokenizers: a Hangul syllable counts as 1.5 tokens."""
+    """A token is 3.5 letters or spaces. A digit or sign counts 0.75, and a Hangul syllable 1.5."""
     size = len(text.encode(errors="replace"))
     ascii_ = text.encode("ascii", "ignore")
     signs = len(ascii_.translate(None, _PROSE))
