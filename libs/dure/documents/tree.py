@@ -46,13 +46,17 @@ class Node:
 def parse_yaml(text: str) -> Node:
     try:
         events = yaml.parse(text, _LOADER)
-        return _Builder("bare").build((event, event.start_mark.line + 1) for event in events)
+        return _Builder("bare").build((event, _line(event.start_mark)) for event in events)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        line = _line(error.problem_mark)
         hint = "Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.M) else _QUOTE_IT
         raise Mistake(line, f"This is not valid YAML: {error.problem}. {hint}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise Mistake(1, f"This is not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+def _line(mark: Any) -> int:
+    return int(mark.line) + 1
 
 
 def parse_json(text: str) -> Node:

@@ -1,7 +1,7 @@
 """Follows a run until it ends or needs a person who is not there, and prints the outcome."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -16,6 +16,9 @@ from dure.events import facts
 from dure.events.commands import Submission
 from dure.events.errors import Conflict, Invalid, NotFound, Unavailable
 from dure.events.views import RunStatus, RunView
+
+Listener = Callable[[facts.Event, bool], None]
+"""Is given each event, and whether it is news."""
 
 
 def submit_and_report(
@@ -45,25 +48,37 @@ def report(
 
 
 def follow(
-    gateway: Gateway, view: RunView, *, since: int = 0, ask: bool = False, quiet: bool = False
+    gateway: Gateway,
+    view: RunView,
+    *,
+    since: int = 0,
+    ask: bool = False,
+    quiet: bool = False,
+    until_asked: bool = False,
+    on_event: Listener | None = None,
 ) -> RunView:
-    """Shows live progress until the run ends or blocks. With `ask` it puts the questions too.
+    """Shows live progress until the run ends or blocks. With `ask` it puts the questions too, and
+    with `until_asked` it returns as soon as one is open.
 
     A message that answered another run's question leads on to that run.
     """
-    follower = _Follower(gateway, view, since, quiet)
+    follower = _Follower(gateway, view, since, quiet, on_event)
     while True:
-        view = follower.watch(until_asked=ask)
+        view = follower.watch(ask or until_asked)
         if view.resumed:
             view = gateway.read(view.resumed)
-            return follow(gateway, view, since=view.seq, ask=ask, quiet=quiet)
-        if view.status.ended or not (ask and view.questions):
+            follower = _Follower(gateway, view, view.seq, quiet, on_event)
+        elif view.status.ended or not (ask and view.questions):
             return view
-        ask = follower.put_question()
+        else:
+            ask = follower.put_question()
 
 
 class _Follower:
-    def __init__(self, gateway: Gateway, view: RunView, since: int, quiet: bool) -> None:
+    def __init__(
+        self, gateway: Gateway, view: RunView, since: int, quiet: bool, on_event: Listener | None
+    ) -> None:
+        self._on_event = on_event
         self._gateway, self._view, self._since = gateway, view, since
         self._progress = Progress(quiet)
         self._seq = 0
@@ -76,7 +91,10 @@ class _Follower:
         events = self._gateway.events(self._view.id, self._seq)
         with self._progress.showing(), closing(events):
             for event in events:
-                self._progress.apply(event, news=event.seq > self._since)
+                news = event.seq > self._since or not event.seq
+                self._progress.apply(event, news)
+                if self._on_event:
+                    self._on_event(event, news)
                 self._seq = event.seq or self._seq
                 if self._may_stop_at(event) and self._seq > self._view.seq:
                     self._view = self._gateway.read_patiently(self._view.id)

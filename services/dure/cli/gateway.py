@@ -153,7 +153,7 @@ class Gateway:
         connect = HTTPSConnection if self._address.scheme == "https" else HTTPConnection
         try:
             with closing(connect(self._address.netloc, timeout=_TIMEOUT_S)) as connection:
-                connection.blocksize = 1 << 20  # type: ignore[attr-defined]
+                connection.blocksize = 1 << 20
                 # A refusal can come, and close the connection, before the whole body is sent.
                 with suppress(BrokenPipeError, ConnectionResetError):
                     connection.request(method, target.removesuffix("?"), body, headers)

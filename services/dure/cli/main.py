@@ -46,6 +46,7 @@ COMMANDS: Final = {
         "migrate": "Bring the store's tables up to date.",
         "dead-letters": "Read and resend messages that could not be applied.",
         "replay": "Rebuild the derived tables from the journal.",
+        "backup": "Copy the store while it runs.",
         "prune": "Delete runs and files that are past retention.",
         "erase": "Remove one person's data.",
         "schemas": "Write the JSON Schemas and API documents.",

@@ -13,10 +13,11 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
+import msgspec
+
 from dure.bus import Lifecycle
 from dure.cli.failures import exit_code_of
 from dure.cli.services import run_process
-from dure.events.base import decode
 from dure.settings import Settings
 
 _ORPHAN_DRAIN_S: Final = 1.0
@@ -26,9 +27,8 @@ def main(names: list[str]) -> None:
     # Agents' own subprocesses must not inherit the line to the supervisor, or its lock.
     line = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    orders: tuple[Settings, list[str], int]
-    orders = decode(line.makefile("rb").readline(), tuple[Settings, list[str], int])
-    settings, agents, lock = orders
+    orders = line.makefile("rb").readline()
+    settings, agents, lock = msgspec.json.decode(orders, type=tuple[Settings, list[str], int])
     os.set_inheritable(lock, False)
     threading.Thread(target=_end_with_supervisor, args=[line], daemon=True).start()
     run_process(names[0], names, settings, list(map(Path, agents)), partial(_reporting, line))

@@ -57,7 +57,7 @@ class Child:
             # In a session of its own, Ctrl-C does not reach it, so children stop in order.
             process = self._process = await asyncio.create_subprocess_exec(
                 *self.command,
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=self.log,
                 stderr=self.log,
                 pass_fds=[self.inherits],
