@@ -16,7 +16,11 @@ Condition = ColumnElement[bool]
 
 RUNS_AT_ONCE: Final = 200
 FILES_AT_ONCE: Final = 20
-SETTLED: Final = and_(runs.c.ended_at.is_not(None), runs.c.due_at.is_(None))
+SETTLED: Final = and_(
+    runs.c.ended_at.is_not(None),
+    runs.c.due_at.is_(None),
+    ~exists().where(guards.c.run_id == runs.c.id).correlate(runs),
+)
 """The run has ended, and its executor has nothing left to do for it."""
 
 
@@ -93,7 +97,7 @@ async def delete_runs(store: Store, which: Condition) -> int:
         async with store.write() as connection:
             taken = delete(runs).where(runs.c.id.in_(ids), SETTLED, which).returning(runs.c.id)
             gone = (await connection.scalars(taken)).all()
-            for table in (journal, steps, run_files, guards):
+            for table in (journal, steps, run_files):
                 await connection.execute(delete(table).where(table.c.run_id.in_(gone)))
         deleted += len(gone)
     return deleted

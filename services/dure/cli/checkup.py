@@ -11,6 +11,7 @@ import nats.errors
 from nats.js.errors import NotFoundError
 
 from dure.bus import Bus
+from dure.cli.gateway import Gateway
 from dure.cli.logins import STREAMS
 from dure.cli.operating import current_store, jetstream_of
 from dure.events import hub
@@ -172,21 +173,8 @@ async def _agents(bus: Bus) -> str:
 
 
 async def _gateway(settings: Settings) -> str:
-    try:
-        async with httpx.AsyncClient(base_url=settings.url, timeout=PATIENCE_S) as http:
-            ready = await http.get("/readyz")
-            if not ready.is_success:
-                raise Unavailable(f"{settings.url} is not ready: {ready.text[:200]}. See its log.")
-            token = {"Authorization": f"Bearer {settings.token}"}
-            refused = (await http.get("/v1/runs/doctor", headers=token)).status_code == 401
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError):
-        raise Unavailable(
-            f"No gateway answers at {settings.url}. Start one with `dure serve gateway`, "
-            "or correct DURE_URL."
-        ) from None
-    if refused:
-        raise Unavailable(f"{settings.url} refuses this token. Set DURE_TOKEN to a key it has.")
-    return f"{settings.url} is ready and takes this token."
+    await asyncio.to_thread(Gateway(settings).get, "/v1/runs", object, limit=1)
+    return f"{settings.url} answers and takes this token."
 
 
 async def _models(settings: Settings) -> str:

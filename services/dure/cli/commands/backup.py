@@ -6,7 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from dure.cli.operating import existing_database
-from dure.cli.output import Json, print_json, say
+from dure.cli.options import Json
+from dure.cli.output import print_json, say
 from dure.events.errors import Invalid
 from dure.settings import load_settings
 

@@ -4,7 +4,8 @@ import asyncio
 import logging
 
 from dure.cli.checkup import examine
-from dure.cli.output import Exit, Json, print_json, say
+from dure.cli.options import Json
+from dure.cli.output import Exit, print_json, say
 from dure.settings import load_settings
 
 

@@ -9,7 +9,8 @@ from nats.js.errors import NotFoundError
 
 from dure.bus import Bus
 from dure.cli.operating import DryRun, counted, current_store, jetstream_of
-from dure.cli.output import Json, print_json, say
+from dure.cli.options import Json
+from dure.cli.output import print_json, say
 from dure.events.errors import Conflict, Invalid, NotFound, Unavailable
 from dure.events.subjects import OPERATOR, speaker
 from dure.sdk import Client

@@ -3,7 +3,8 @@
 import asyncio
 
 from dure.cli.operating import store_as_it_is
-from dure.cli.output import Json, print_json, say
+from dure.cli.options import Json
+from dure.cli.output import print_json, say
 from dure.settings import load_settings
 from dure.store.deployment import own_id, stored_id
 from dure.store.migrate import newest, stored_revision, upgrade

@@ -9,8 +9,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dure.cli import logins
-from dure.cli.options import AgentPaths
-from dure.cli.output import Json, print_json, say
+from dure.cli.options import AgentPaths, Json
+from dure.cli.output import print_json, say
 from dure.events.cards import RESERVED_NAMES, Card, Profile
 from dure.events.errors import Invalid
 from dure.events.subjects import OPERATOR, SAFE_TOKEN, Subjects, agent_token

@@ -10,7 +10,8 @@ from nats.js.errors import NotFoundError
 from dure.bus import Bus, streams
 from dure.cli.logins import STREAMS
 from dure.cli.operating import jetstream_of
-from dure.cli.output import Json, print_json, print_table
+from dure.cli.options import Json
+from dure.cli.output import print_json, print_table
 from dure.events.errors import Conflict
 from dure.settings import load_settings
 from dure.store.deployment import create_stream

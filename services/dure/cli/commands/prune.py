@@ -6,7 +6,8 @@ import time
 import msgspec
 
 from dure.cli.operating import DryRun, counted, current_store
-from dure.cli.output import Json, print_json, say
+from dure.cli.options import Json
+from dure.cli.output import print_json, say
 from dure.settings import ConfigError, Settings, load_settings
 from dure.store import retention
 
