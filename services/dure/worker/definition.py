@@ -88,7 +88,7 @@ class Definition(Document, frozen=True):
     def named(self, default: str) -> "Definition":
         remote = self.remote
         name = self.name or (remote.name if remote else default)
-        return replace(self, name=normalize("NFC", name).strip())
+        return replace(self, name=" ".join(normalize("NFC", name).split()))
 
 
 def describes_agent(document: object) -> bool:

@@ -1,5 +1,6 @@
 """Finds the agents in the files and folders that a worker is given, and notices changes."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from dure.events.errors import DureError, Invalid
 from dure.sdk import Agent
 from dure.worker.definition import Definition, card_file, describes_agent, read_definition
 from dure.worker.modules import Modules, may_hold_agents
+
+log = logging.getLogger(__name__)
 
 Stamps = dict[Path, tuple[int, int] | None]
 
@@ -37,8 +40,12 @@ class Sources:
         self._entries: dict[Path, list[Entry]] = {}
         self._cards: set[Path] = set()
         self._helpers: set[Path] = set()
-        self._loaded: Stamps = {}
-        self._seen: Stamps = {}
+        self._loaded: log = logging.getLogger(__name__)
+
+Stamps = {}
+        self._seen: log = logging.getLogger(__name__)
+
+Stamps = {}
         self._edition = 0
 
     def close(self) -> None:
@@ -77,7 +84,10 @@ class Sources:
         if path.suffix.lower() == ".py":
             return self._read_module(path) if named or may_hold_agents(path) else []
         # A card that a definition overlays must not also be hosted without that overlay.
-        if path.resolve() in self._cards or not (named or describes_agent(document)):
+        if path.resolve() in self._cards:
+            return []
+        if not (named or describes_agent(document)):
+            log.info("Passed over %s, which has no `llm`, `command` or `a2a` and is no card", path)
             return []
         definition = read_definition(path)
         edition = self._edition if definition.llm else 0

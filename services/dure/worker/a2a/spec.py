@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any
 
-import httpx
 from msgspec import Meta, field
 
 from dure.events.base import Document
@@ -14,6 +13,8 @@ HeaderName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+$")]
 
 def url_problem(url: object) -> str | None:
     """Why Dure cannot call this address, without repeating a password that is in it."""
+    import httpx  # A worker with no remote agent starts without it.
+
     if not isinstance(url, str) or not url.strip():
         return "is missing or empty"
     try:
