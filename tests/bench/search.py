@@ -35,9 +35,9 @@ THINGS = """invoices contracts shipments tickets bookings payments reports meeti
 licences surveys inspections budgets refunds permits quotes audits rosters samples leases grants
 recipes prescriptions warranties"""
 PLACES = """hospital school airline bank farm factory museum hotel library theatre mine port court
-bakery gym zoo vineyard railway pharmacy studio laboratory warehouse garage newspaper charity stadium
-casino brewery nursery embassy prison ferry orchestra quarry clinic university supermarket restaurant
-observatory campsite"""
+bakery gym zoo vineyard railway pharmacy studio laboratory warehouse garage newspaper charity
+stadium casino brewery nursery embassy prison ferry orchestra quarry clinic university supermarket
+restaurant observatory campsite"""
 QUERIES = 300
 SHAPES = {
     "short": (1, "{} the {} of our {}"),
