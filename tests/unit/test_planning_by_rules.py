@@ -50,10 +50,20 @@ async def test_a_report_pulls_in_all_that_it_consumes(text):
     assert proposal.plan.answer == "{{report.output}}"
 
 
-async def test_an_input_to_approve_shows_what_it_acts_on():
+async def test_an_actions_receipt_does_not_hide_the_other_results():
     plan = (await plan_for(FUNDS, "Place an order")).plan
-    assert plan.steps[-1].input == "{{request}}\n{{stocks.summary}}\n{{bonds.summary}}"
-    assert plan.answer is None
+    assert (plan.steps[-1].agent, plan.answer) == ("order", None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I need the weather forecast. Can you find it for me?",
+        "Hello! What is the weather? Please provide the information. Thank you.",
+    ],
+)
+async def test_courtesy_is_no_step(text):
+    assert graph(await plan_for(OFFICE, text)) == {"weather": set()}
 
 
 async def test_agents_that_consume_each_other_make_no_cycle():

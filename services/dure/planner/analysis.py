@@ -56,6 +56,9 @@ _EARLIER: Final = re.compile(r"(?:after|once|when)\b", re.I)
 _LATER: Final = re.compile(r"before\b", re.I)
 _COMES_FIRST: Final = re.compile(r"(?:나서|\s(?:뒤|후|다음)에?),?$")
 _OWN_WISH: Final = re.compile(r"(?:(?:hi|hey|hello)\W+(?:there\W+)?)?(?:i|we)\b", re.I)
+_PREAMBLE: Final = re.compile(
+    r"i need (?:your |some )?(?:help|assistance|information)\b.*\.$", re.I
+)
 _FOLLOW_ON: Final = re.compile(
     r"(?:(?:can|could|would|do)\s+you|(?:is|are)\s+there|any|(?:how|where)\s+(?:can|do)\s+i)\b"
     r"(?!.*\b(?:also|then|too)\b)",
@@ -66,9 +69,9 @@ _ASKS: Final = re.compile(
     re.I,
 )
 _REFERS_BACK: Final = re.compile(
-    r"\b(?:it|its|them|their|his|her|those|the\s+(?:results?|output|above|same|first|top)"
+    r"^(?:\S+\s+){0,5}(?:its|their|his|her)\b|\b(?:it|them|those|the\s+(?:results?|output|above|same|first|top)"
     r"|(?:of|for|on|with|from|to|in|about|using|use)\s+(?:that|this|these)|that\s+is\s+in"
-    r"|related|resulting|obtained|retrieved|returned|generated|mentioned)\b"
+    r"|related(?! to)|resulting|obtained|retrieved|returned|generated|mentioned)\b"
     r"|(?<!\w)(?:그것|그걸|그거|이를|그\s|결과)",
     re.I,
 )
@@ -125,10 +128,10 @@ def analyse(request: str) -> tuple[Clause, ...]:
 
 def _leads_up_to(first: Clause, second: Clause) -> bool:
     """As in "I need a hotel. Can you find one?", which is one task."""
-    return (
-        bool(_OWN_WISH.match(first.text) and _FOLLOW_ON.match(second.text))
-        and first.text[-1] != "?"
-    )
+    if _PREAMBLE.match(first.text) and first.text.count(". ") == 0:
+        return second.text.startswith("Please")
+    wishes = _OWN_WISH.match(first.text) and not first.text.endswith("?")
+    return bool(wishes and _FOLLOW_ON.match(second.text))
 
 
 def whole_of(clauses: Sequence[Clause]) -> Clause:

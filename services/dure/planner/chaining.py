@@ -7,7 +7,6 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from dure.events.base import as_text
 from dure.events.cards import Card
 from dure.events.hub import Hit, ListAgents
 from dure.events.plans import Plan, PlanStep
@@ -41,8 +40,6 @@ class Chain:
     request: str
     steps: dict[str, PlanStep] = field(default_factory=dict)
     cards: dict[str, Card] = field(default_factory=dict)
-    given: frozenset[str] = frozenset()
-    """Steps of an earlier run, which stay as they are."""
 
     def add(self, hit: Hit, text: str | None = None) -> str:
         """A step for this part of the request, or for the whole of it."""
@@ -86,18 +83,11 @@ class Chain:
             if step.id not in ordered:
                 for other in step.after or ():
                     place(self.steps[other])
-                ordered[step.id] = self._for_approval(step)
+                ordered[step.id] = step
 
         for step in self.steps.values():
             place(step)
         return Plan(tuple(ordered.values()), self._answer())
-
-    def _for_approval(self, step: PlanStep) -> PlanStep:
-        """A person approves a step's exact input, so that must show what it acts on."""
-        if not self.card(step.id).approval or step.id in self.given:
-            return step
-        quoted = [f"{{{{{other}.summary}}}}" for other in step.after or ()]
-        return replace(step, input="\n".join([as_text(step.input), *quoted]))
 
     def _answer(self) -> str | None:
         """A report that consumes all the rest is the answer; an action's receipt is not."""

@@ -99,18 +99,18 @@ async def _extended(
     """A next step, such as "now translate it", works on what the earlier run found."""
     kept = _kept(earlier.plan.steps, _finished(earlier))
     own = {name: Card(name) for name in (USER, LEAD)}
-    steps = {step.id: step for step in kept}
-    chain = Chain(brief.catalog, brief.task.text, steps, {**cards, **own}, frozenset(steps))
+    given = {step.id: step for step in kept}
+    chain = Chain(brief.catalog, brief.task.text, dict(given), {**cards, **own})
     for step in await chain.extend(matches):
         if len(matches) == 1:
             chain.steps[step] = replace(chain.steps[step], input=escape(brief.task.text))
         if not chain.steps[step].after:
             for last in last_steps(kept):
                 chain.link(last.id, step)
-    fresh = last_steps([step for step in chain.steps.values() if step.id not in chain.given])
+    fresh = last_steps([step for step in chain.steps.values() if step.id not in given])
     plan = replace(chain.plan(), answer=output_of(fresh[0].id) if len(fresh) == 1 else None)
     plan = settle(plan, chain.cards, brief.task.files)
-    return Proposal(plan, _among(plan, chain.given), _together(brief, earlier))
+    return Proposal(plan, _among(plan, given), _together(brief, earlier))
 
 
 async def _revised(brief: Brief, earlier: EarlierRun, cards: Mapping[str, Card]) -> Proposal:

@@ -12,7 +12,7 @@ from dure.events.plans import LEAD, Plan, PlanStep
 from dure.events.stages import Proposal
 from dure.events.templates import escape
 from dure.planner.brief import Brief
-from dure.planner.naming import output_of, step_id
+from dure.planner.naming import output_of, step_id, title
 from dure.search.text import content_words, stem
 
 TEAM_MAX: Final = 8
@@ -35,7 +35,12 @@ async def plan_pattern(brief: Brief, pattern: str) -> Proposal:
             for step in round_:
                 name = step_id(step.agent, steps)
                 steps[name] = replace(
-                    step, id=name, title=stage, after=before, on_failure="abort", promote=promote
+                    step,
+                    id=name,
+                    title=title(brief.task.text),
+                    after=before,
+                    on_failure="abort",
+                    promote=promote,
                 )
     planned = tuple(steps.values())
     return Proposal(Plan(planned, _answer(planned[len(before) :])))

@@ -6,7 +6,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from dure.events.base import as_text
-from dure.events.errors import Invalid
+from dure.events.errors import Invalid, NotFound
 from dure.events.hub import Hit, SearchAgents
 from dure.events.plans import Plan, PlanStep
 from dure.events.stages import Proposal
@@ -27,13 +27,15 @@ same thing again. If nothing can help, write no steps and say why in `reason`.""
 
 
 async def name_stand_in(brief: Brief) -> Proposal:
-    """The closest twin; or, among given agents, the one that work is best forwarded to."""
+    """A failed agent's closest twin, or the agent that a sender's work is best forwarded to."""
     task = brief.task
     sender = task.progress[0].agent
-    if task.agents is None:
+    if task.progress[0].status == Status.FAILED:
         hit = await _twin(brief, sender, {result.agent for result in task.progress})
     else:
-        hits = await brief.catalog.find(SearchAgents(task.text, DEPTH, sender=sender))
+        hits = await brief.catalog.find(
+            SearchAgents(task.text.strip() or sender, DEPTH, sender=sender)
+        )
         hit = next((hit for hit in hits if hit.online and hit.card.name != sender), None)
     if hit is None:
         return Proposal(reason=f"No other agent that is online can take over from {sender!r}.")
@@ -61,7 +63,10 @@ async def replan(brief: Brief, plan: Plan) -> Proposal:
 
 
 async def _twin(brief: Brief, agent: str, tried: Collection[str]) -> Hit | None:
-    hits = await brief.catalog.find(SearchAgents("", DEPTH, diverse=False, twins_of=agent))
+    try:
+        hits = await brief.catalog.find(SearchAgents("", DEPTH, diverse=False, twins_of=agent))
+    except NotFound:  # It was removed, or is `user` or `lead`.
+        return None
     return next((hit for hit in hits if hit.online and hit.card.name not in tried), None)
 
 
