@@ -5,7 +5,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dure.cli.gateway import Gateway, segment
-from dure.cli.output import Json, one_line, print_json, print_table, say
+from dure.cli.options import Json
+from dure.cli.output import one_line, print_json, print_table, say
 from dure.events.reports import Board
 
 _SUBJECT_CELLS = 40

@@ -8,7 +8,8 @@ from statistics import fmean
 from msgspec.structs import asdict
 
 from dure.cli.jsonl import read_jsonl
-from dure.cli.output import Json, print_json, print_table, warn
+from dure.cli.options import Json
+from dure.cli.output import print_json, print_table, warn
 from dure.events.cards import Card
 from dure.events.errors import Invalid, Unavailable
 from dure.llm import ModelError, model_for

@@ -8,7 +8,8 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from dure.cli.commands.orchestrate import AgentNames, agent_names
-from dure.cli.output import Exit, Json, print_json, say, warn
+from dure.cli.options import Json
+from dure.cli.output import Exit, print_json, say, warn
 from dure.events.errors import Invalid
 from dure.events.plans import Plan
 from dure.events.stages import PlanTask, Proposal
