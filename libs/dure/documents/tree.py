@@ -19,6 +19,7 @@ _LOADER: Final = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _JSON_TOKEN: Final = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _TOO_DEEP: Final = f"Values are nested more than {NESTING_LEVELS} levels deep."
 _QUOTE_IT: Final = "Put quotes around text that starts with '{{' or contains ': '."
+_CHECK_IT: Final = "Check its indentation, and quote text that starts with a sign or holds ': '."
 
 Style = Literal["text", "bare", "json"]
 """Of a scalar: quoted, unquoted YAML, or a JSON number or constant."""
@@ -49,7 +50,9 @@ def parse_yaml(text: str) -> Node:
         return _Builder("bare").build((event, _line(event.start_mark)) for event in events)
     except yaml.MarkedYAMLError as error:
         line = _line(error.problem_mark)
-        hint = "Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.M) else _QUOTE_IT
+        if "nesting depth" in str(error.problem):  # The scanner looks ahead of the builder.
+            raise Mistake(line, _TOO_DEEP, "too_deep") from None
+        hint = "Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.M) else _CHECK_IT
         raise Mistake(line, f"This is not valid YAML: {error.problem}. {hint}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise Mistake(1, f"This is not valid YAML: {str(error).splitlines()[0]}.") from None
