@@ -28,6 +28,8 @@ CLAUSE_LEAD: Final = 0.5
 POOL: Final = 30
 """The cards beyond `limit` that get a closer look."""
 LIMIT_MAX: Final = 1_000
+BLOCK: Final = 32
+"""Cards a matrix product. BLAS runs a larger one on threads that spin, for twice the CPU time."""
 
 
 class Index:
@@ -41,7 +43,7 @@ class Index:
         self._slots: list[Entry | None] = []
         self._free: list[int] = []
         self._keywords = Keywords()
-        self._centres: Vectors = np.zeros((16, 0), np.float32)
+        self._centres: Vectors = np.zeros((BLOCK, 0), np.float32)
         self._allowed: dict[str, NDArray[np.bool_]] = {}
 
     def put(self, card: Card, more_examples: Iterable[str] = ()) -> Entry:
@@ -161,10 +163,16 @@ class Index:
             )
         ]
 
+    def _cosines(self, vectors: Vectors) -> Scores:
+        slots, blocks = len(self._slots), math.ceil(len(self._slots) / BLOCK)
+        centres = self._centres[: blocks * BLOCK].reshape(blocks, BLOCK, vectors.shape[1])
+        cosines = (centres @ vectors.T).reshape(blocks * BLOCK, len(vectors))
+        return np.ascontiguousarray(cosines[:slots].T)
+
     def _meaning(self, vectors: Vectors | None, keywords: Scores) -> Scores:
         if vectors is None:
             return np.zeros_like(keywords)
-        meaning = np.ascontiguousarray((self._centres[: len(self._slots)] @ vectors.T).T)
+        meaning = self._cosines(vectors)
         # Keywords stand in for a vector that is not made yet, so that a new card can win.
         waiting = [entry.slot for entry in self.unembedded.values()]
         meaning[:, waiting] = keywords[:, waiting]
@@ -190,7 +198,7 @@ class Index:
         agent = self.entries.get(name)
         if agent is None or not agent.card.allows(principal):
             raise NotFound(f"There is no agent {name!r}. See `dure agents list`.")
-        cosines = self._centres[: len(self._slots)] @ self._centres[agent.slot]
+        cosines = self._cosines(self._centres[[agent.slot]])[0]
         bm25 = self._keywords.scores(agent.purpose_terms, len(self._slots))
         matches = []
         for entry in self._entries(
