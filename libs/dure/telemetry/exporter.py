@@ -6,6 +6,7 @@ import logging
 import os
 import ssl
 import threading
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -39,6 +40,7 @@ class Exporter:
         capture = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
         self.content = capture.lower() in ("true", "span_only", "span_and_event")
         self._follows_caller, self._ratio = _sampler()
+        self.sent_until = time.time()
         self._endpoint = endpoint
         self._http = client_for(endpoint)
         self._encoder = Encoder(namespace)
@@ -72,8 +74,10 @@ class Exporter:
         while not self._closing.is_set():
             self._urgent.wait(LINGER_S)
             self._urgent.clear()
-            if self._queue:
-                self._flush()
+            began_at, busy = time.time(), bool(self._queue)
+            self._flush()
+            self.sent_until = began_at
+            if busy:
                 self._closing.wait(PAUSE_S)
         self._flush()
 

@@ -49,8 +49,14 @@ def record(run: Traced, facts: Sequence[f.Fact], reloaded: bool) -> None:
             metrics.RUNS.add(fact.status)
             metrics.RUN_SECONDS.observe(fact.status, fact.at - run.accepted.at)
             _log(logging.WARNING if fact.status == "failed" else logging.INFO, run, fact)
-    if sink.active and run.accepted.traceparent.endswith("1"):
+    if sink.active:
         _trace(sink.active, run, facts, reloaded)
+
+
+def resend(run: Traced, facts: Sequence[f.Fact]) -> None:
+    """The root and these facts' spans, which an executor may have died with."""
+    if sink.active:
+        _trace(sink.active, run, facts, reloaded=True)
 
 
 def _log(level: int, run: Traced, fact: f.Fact) -> None:
@@ -61,6 +67,8 @@ def _log(level: int, run: Traced, fact: f.Fact) -> None:
 
 
 def _trace(to: Sink, run: Traced, facts: Sequence[f.Fact], reloaded: bool) -> None:
+    if not run.accepted.traceparent.endswith("1"):
+        return
     # The last executor may have died with the root unsent. A second copy is identical.
     if reloaded or (facts and type(facts[0]) is f.RunAccepted):
         to.add([_root(to, run)], urgent=True)

@@ -36,6 +36,8 @@ class Sink(Protocol):
     namespace: str
     content: bool
     """Whether prompts and outputs may be recorded."""
+    sent_until: float
+    """Every span that was added before this time has left."""
 
     def add(self, spans: Iterable[Finished], *, urgent: bool = False) -> None:
         """Spans leave in the order they were added. Other processes build on an urgent one."""
