@@ -40,12 +40,8 @@ class Sources:
         self._entries: dict[Path, list[Entry]] = {}
         self._cards: set[Path] = set()
         self._helpers: set[Path] = set()
-        self._loaded: log = logging.getLogger(__name__)
-
-Stamps = {}
-        self._seen: log = logging.getLogger(__name__)
-
-Stamps = {}
+        self._loaded: Stamps = {}
+        self._seen: Stamps = {}
         self._edition = 0
 
     def close(self) -> None:
