@@ -4,7 +4,7 @@ import asyncio
 import logging
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,6 +16,7 @@ from dure.bus.messaging import Bus
 from dure.events.errors import Unavailable
 from dure.events.subjects import Subjects
 from dure.settings import ConfigError, Settings
+from dure.telemetry import health
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,8 @@ async def open_bus(settings: Settings, *, service: bool = True) -> AsyncIterator
         await _connect(bus, watch)
         await bus.start()
         watch.open = True
-        yield bus
+        with health.depending_on("bus", bus.ping) if service else nullcontext():
+            yield bus
     except asyncio.CancelledError:
         if not watch.shut_out:
             raise

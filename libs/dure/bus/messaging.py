@@ -19,6 +19,7 @@ from dure.events.base import decode, encode
 from dure.events.errors import DureError, Invalid, Problem, TooLarge, Unavailable
 from dure.events.subjects import Subjects, speaker
 from dure.settings import Settings
+from dure.telemetry import spans
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -51,6 +52,11 @@ class Bus:
         self.connected_at = time.time()
         for callback in list(self.on_reconnect):
             callback()
+
+    async def ping(self) -> None:
+        if not self.nats.is_connected:
+            raise Unavailable("NATS is not connected.")
+        await self.nats.flush()
 
     @property
     def message_bytes(self) -> int:
@@ -117,12 +123,14 @@ class Bus:
             raise TooLarge(
                 f"The message has {len(data):,} bytes; the bus takes {self.message_bytes:,}."
             )
+        traceparent = spans.current_traceparent()
+        trace = {"traceparent": traceparent} if traceparent else None
         try:
             async with asyncio.timeout(timeout_s):
-                body, headers = await self.exchange(subject, data)
+                body, headers = await self.exchange(subject, data, trace)
                 while headers.get("Status") == _NOBODY:
                     await asyncio.sleep(0.05)
-                    body, headers = await self.exchange(subject, data)
+                    body, headers = await self.exchange(subject, data, trace)
         except TimeoutError:
             raise Unavailable(
                 f"No service answered on {subject} within {timeout_s:g} s. Run `dure doctor`."
@@ -172,7 +180,8 @@ class Bus:
         self, call: Msg, kind: Any, handler: Callable[[str, Any], Awaitable[object]]
     ) -> None:
         try:
-            reply = await handler(speaker(call.subject), _read(call.data, kind))
+            with spans.served(call.subject, (call.headers or {}).get("traceparent")):
+                reply = await handler(speaker(call.subject), _read(call.data, kind))
         except DureError as error:
             reply = error.problem
         except Exception:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 
 import nats.errors
@@ -38,6 +39,8 @@ class Puller:
         self._doubt = True
         self._wake = asyncio.Event()
         self.ready = asyncio.Event()
+        self.steady_since = 0.0
+        """Before this time, messages may have been lost or held up."""
 
     def poke(self) -> None:
         """There may be room again."""
@@ -84,6 +87,7 @@ class Puller:
                 if failures % 20 == 3:
                     log.warning("Cannot yet consume from %s: %s", self._stream, error)
                 await asyncio.sleep(min(0.5, 0.05 * (failures - 1)))
+        self.steady_since = time.time()
         self.ready.set()
 
     async def _on_message(self, message: Msg) -> None:

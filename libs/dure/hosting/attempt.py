@@ -24,6 +24,7 @@ from dure.hosting.post import Post
 from dure.sdk.outcomes import Fail, RetryLater
 from dure.sdk.task import Report, Task
 from dure.sdk.transfer import Transfer
+from dure.telemetry import names
 from dure.telemetry.spans import attempt_span
 
 _QUIET_S: Final = 0.1
@@ -32,6 +33,7 @@ _NEWS_S: Final = 0.03
 _FRESH_S: Final = 3.0
 """An older request may have been withdrawn, so it is claimed first."""
 _TEXT_CHARS: Final = 32_000
+_NOTHING: Final = Report()
 _STOPPING: Final = "Its worker stopped."
 
 
@@ -43,6 +45,7 @@ class Attempt:
         self.report = Report()
         self.context_tokens = post.bus.settings.context_tokens
         self.stopped: str | None = None
+        self.withdrawn = False
         self.ack: str | None = ack
         self.subject = post.bus.subjects.receipts(request.lane, post.token)
         self._post = post
@@ -92,9 +95,11 @@ class Attempt:
         task, card = None, self._post.agent.card
         self._in_handler = True
         try:
-            with attempt_span(self.request, card):
+            with attempt_span(self.request, card) as span:
                 task = Task(await self._whole(self.request), self)
-                return await outcome.returned(await self._call(task), task)
+                value = await self._call(task)
+                span.content(names.OUTPUT, value)
+                return await outcome.returned(value, task)
         except asyncio.CancelledError as error:
             return self._interrupted() if self.stopped else outcome.raised(error, card.name)
         except (Exception, SystemExit) as error:
@@ -131,7 +136,8 @@ class Attempt:
 
     def _checked(self, fields: dict[str, Any]) -> dict[str, Any]:
         """What the executor could not read, or the bus not carry, fails the step here instead."""
-        if "result" in fields and not (self.report.delegations or self.report.remember):
+        result = fields.get("result")
+        if result and not (result.summary or fields.get("revision")) and self.report == _NOTHING:
             return fields
         try:
             data = encode(self._receipt(fields))
@@ -236,6 +242,7 @@ class Attempt:
 
     def hear(self, verdict: Verdict) -> None:
         if verdict.stop:
+            self.withdrawn |= verdict.withdrawn
             self.stop(verdict.stop)
             return
         self.request = verdict.request or self.request

@@ -19,8 +19,7 @@ class Post:
         card, settings = agent.card, bus.settings
         self.agent, self.bus, self.outbox, self.worker = agent, bus, outbox, worker
         self.token = agent_token(card.name)
-        capabilities = {name.strip() for name in settings.capabilities.split(",")} - {""}
-        self.profile = Profile(card.version, card.compatible, tuple(sorted(capabilities)))
+        self.profile = Profile.of(card, settings.capabilities)
         self.is_async = inspect.iscoroutinefunction(agent.handler)
         self.threads = ThreadPoolExecutor(settings.worker_slots * 2, f"agent-{self.token}")
         """Its own, so that a slow agent never holds up another."""

@@ -55,6 +55,7 @@ def _classified(run: Run, fact: f.RunClassified) -> None:
 def _new_step(run: Run, spec: PlanStep) -> Step:
     check = spec.check if spec.for_each is None else None
     step = run.steps[spec.id] = Step(spec.id, spec, spec.agent, len(run.steps), check)
+    step.changed_at = run.changed_at
     run.open += 1
     return step
 
@@ -126,7 +127,7 @@ def _ended(run: Run, fact: f.RunEnded) -> None:
 
 def _reopened(run: Run, fact: f.RunReopened) -> None:
     run.ended = run.stopping = None
-    run.failures, run.broken, run.opened_at = 0, [], fact.at
+    run.failures, run.spent, run.broken, run.opened_at = 0, 0, [], fact.at
     run.tokens_before = run.usage.tokens if run.usage else 0
 
 
@@ -183,6 +184,8 @@ def _question_answered(run: Run, fact: f.QuestionAnswered) -> None:
                     step.given[field.name] = fact.values[name]
             run.dirty[step.id] = None
     run.parameters |= {name: fact.values[name] for name in fact.kept}
+    run.files += fact.files
+    run.has_files |= bool(fact.files)
     missing = tuple(field for field in question.fields if field.name not in fact.values)
     run.questions[question.id] = replace(question, fields=missing)
 

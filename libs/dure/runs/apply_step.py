@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from dure.events import facts as f
+from dure.events.cards import RESERVED_NAMES
 from dure.events.values import APPROVED, Usage
 from dure.events.views import Status
 from dure.runs import graph
@@ -35,7 +36,9 @@ def _unblock(run: Run, step: Step, fact: f.StepFact) -> None:
             step.approved = step.blocked.need.text
         else:
             step.answers, step.resumed = (step.answers or {}) | fact.answers, True
-    step.blocked = step.given = None
+    if step.question:
+        run.left.add(step.question)
+    step.blocked = step.given = step.question = None
 
 
 def _hear(step: Step) -> None:
@@ -43,12 +46,14 @@ def _hear(step: Step) -> None:
         step.heard = step.taken.token
 
 
-def _held(_: Run, step: Step, fact: f.StepHeld) -> None:
+def _held(run: Run, step: Step, fact: f.StepHeld) -> None:
+    graph.set_begun(run, step, True)
     step.held = fact
 
 
 def _requested(run: Run, step: Step, fact: f.StepRequested) -> None:
     graph.set_begun(run, step, True)
+    run.spent += not step.attempt and step.agent not in RESERVED_NAMES
     step.requested, step.attempt, step.turn = fact, fact.attempt, fact.turn
     step.fresh = step.resumed = False
     step.taken = step.held = step.news_at = step.turn_usage = None
@@ -64,7 +69,8 @@ def _acknowledged(_: Run, step: Step, fact: f.StepAcknowledged) -> None:
     step.text = ""
 
 
-def _checkpoint(_: Run, step: Step, fact: f.CheckpointSaved) -> None:
+def _checkpoint(run: Run, step: Step, fact: f.CheckpointSaved) -> None:
+    run.has_stored |= bool(fact.checkpoint and fact.checkpoint.stored)
     step.checkpoint, step.checkpoint_number = fact.checkpoint, fact.number
 
 
@@ -101,8 +107,8 @@ def _owner(_: Run, step: Step, fact: f.OwnerChanged) -> None:
 def _done(run: Run, step: Step, fact: f.StepDone) -> None:
     _hear(step)
     step.result, step.error, step.held, step.text = fact.result, None, None, ""
-    if fact.result.files:
-        run.has_files = True
+    run.has_files |= bool(fact.result.files)
+    run.has_stored |= bool(fact.result.stored)
     if step.role == "approve":
         run.stage = None
         run.dirty.update(dict.fromkeys(run.steps))

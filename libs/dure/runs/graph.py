@@ -24,7 +24,7 @@ def set_begun(run: Run, step: Step, begun: bool) -> None:
 def move(run: Run, step: Step, status: Status, *, passable: bool = False) -> None:
     """`passable` is for a skipped step whose dependants go on."""
     run.active += (status in ACTIVE) - (step.status in ACTIVE)
-    step.status = status
+    step.status, step.changed_at = status, run.changed_at
     passes = passable or status is Status.VERIFIED or (status is Status.DONE and not step.check)
     finished = passes or status in (Status.FAILED, Status.SKIPPED, Status.CANCELED)
     if finished != step.finished or passes != step.passes:
@@ -55,10 +55,11 @@ def _settle(run: Run, step: Step, finished: bool, passes: bool) -> None:
 
 
 def start_anew(run: Run, step: Step) -> None:
-    """Forgets the work so far. The step's children have all finished."""
+    """Forgets the work so far, and disowns the children that did it."""
     for name in step.children:
         run.steps[name].superseded = True
         run.steps[name].parent = None
+        run.dirty[name] = None
     step.generation += 1
     step.children = []
     step.open_children = step.failed_children = 0

@@ -36,6 +36,7 @@ class Step(Struct, gc=False):
     passes: bool = False
     """Its dependants may start."""
     finished_seq: int = 0
+    changed_at: float = 0.0
     superseded: bool = False
 
     dependants: list[str] = []
@@ -145,12 +146,15 @@ class Run(Struct, gc=False):
     unknown: int = 0
     failures: int = 0
     delegations: int = 0
+    spent: int = 0
+    """Steps that count against the budget."""
     broken: list[str] = []
     """Failed steps that the planner has yet to see."""
     replaced: list[StepResult] = []
     askers: dict[str, str] = {}
     """The first step for each digest of agent, input and context."""
     has_files: bool = False
+    has_stored: bool = False
 
     holdings: dict[str | None, Holding] = {}
     questions: dict[str, Question] = {}
@@ -171,6 +175,10 @@ class Run(Struct, gc=False):
     timers: dict[str | None, float] = {}
     wake_at: float = NEVER
     parked: list[tuple[int, str]] = []
+    unasked: dict[str, None] = {}
+    """Steps whose needs are in no open question."""
+    left: set[str] = set()
+    """Questions that a step has stopped waiting for."""
     relayed: bool = False
 
     @property

@@ -26,6 +26,7 @@ def view(run: Run) -> RunView:
         accepted.principal,
         accepted.at,
         request=accepted.submission.text or "",
+        traceparent=accepted.traceparent,
         submission_id=accepted.submission.id,
         user=accepted.submission.user,
         metadata=accepted.submission.metadata,

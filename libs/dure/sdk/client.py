@@ -26,6 +26,7 @@ from dure.sdk.run import Run
 from dure.sdk.transfer import Transfer
 from dure.sdk.watching import Watch
 from dure.settings import Settings, load_settings
+from dure.telemetry import spans
 
 _COMMAND_TRIES: Final = 4
 
@@ -98,6 +99,7 @@ class Client:
             )
         run_id = run_id_for(self.principal, submission_id)
         subject = self.bus.subjects.submit(self.principal)
+        traceparent = traceparent or spans.current_traceparent()
         headers = {"traceparent": traceparent[:200]} if traceparent else None
         watch = await self.watch(run_id)
         try:

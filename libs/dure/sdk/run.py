@@ -36,6 +36,12 @@ class Run:
         assert self._view, "Call read() first."
         return self._view
 
+    @property
+    def _owner(self) -> "Client":
+        """An operator follows someone else's run on that principal's subjects."""
+        mine = self._view is None or self._view.principal == self._client.principal
+        return self._client if mine else self._client.acting_as(self.view.principal)
+
     async def read(self) -> RunView:
         return self._saw(await self._client.command(commands.ReadRun(self.id), RunView))
 
@@ -56,7 +62,7 @@ class Run:
         return await self._until(at_rest)
 
     async def _until(self, reached: Callable[[RunView], bool]) -> RunView:
-        watch = await self._client.watch(self.id)
+        watch = await self._owner.watch(self.id)
         try:
             if watch.view is None:
                 watch.offer(await self.read())
@@ -85,7 +91,7 @@ class Run:
         """Each fact after `seq` once and in order, with live progress between, until the end."""
         live: asyncio.Queue[Event] = asyncio.Queue()
         bus = self._client.bus
-        subject = bus.subjects.events(self._client.principal, self.id)
+        subject = bus.subjects.events(self._owner.principal, self.id)
         async with bus.listen(subject, Event, lambda _, event: live.put_nowait(event)):
             # The fact at `seq` itself says whether the run has ended already.
             batch: list[Any] = await self.journal(max(0, seq - 1))

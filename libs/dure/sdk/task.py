@@ -35,6 +35,7 @@ class Runtime(Protocol):
     report: Report
     context_tokens: int
     stopped: str | None
+    withdrawn: bool
 
     def changed(self) -> None:
         """The report has news. May be called from any thread."""
@@ -120,6 +121,11 @@ class Task:
     def canceled(self) -> bool:
         """For a sync handler to poll. An async one gets `CancelledError`."""
         return self._runtime.stopped is not None
+
+    @property
+    def withdrawn(self) -> bool:
+        """It was canceled or timed out. Otherwise `canceled` means that another worker goes on."""
+        return self._runtime.withdrawn
 
     @cached_property
     def prompt(self) -> str:

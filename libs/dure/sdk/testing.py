@@ -32,6 +32,7 @@ class Trial:
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     context_tokens: int = 8_000
     stopped: str | None = None
+    withdrawn: bool = False
 
     @property
     def output(self) -> Any:

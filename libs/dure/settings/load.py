@@ -12,14 +12,21 @@ from dure.events.strict import convert
 from dure.settings.model import ConfigError, Settings
 
 
-def load_settings(**flags: Any) -> Settings:
-    """A flag that is None is not given."""
+def given_settings(**flags: Any) -> dict[str, Any]:
+    """What the flags, the environment and `dure.toml` say. A flag that is None is not given."""
     given = _from_file() | _from_environment()
-    given |= {name: value for name, value in flags.items() if value is not None}
+    return given | {name: value for name, value in flags.items() if value is not None}
+
+
+def load_settings(**flags: Any) -> Settings:
+    """Adds what a running `dure up` left behind, unless another bus is meant."""
+    given = given_settings(**flags)
     settings = _checked(given, "Settings")
-    if "nats_url" in given or not settings.running_file.exists():
+    if not settings.running_file.exists():
         return settings
     running = msgspec.json.decode(settings.running_file.read_bytes(), type=dict[str, Any])
+    if given.get("nats_url", running["nats_url"]) != running["nats_url"]:
+        return settings
     return _checked(running | given, str(settings.running_file))
 
 

@@ -64,6 +64,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     supervisor_prompt: str | None = None
     memory_url: str | None = None
     """An MCP server that holds remembered facts."""
+    memory_key: str | None = None
 
     file_bytes: Count = FILE_BYTES
     rate_per_s: Count = 5_000

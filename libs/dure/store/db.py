@@ -12,6 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from dure.settings import ConfigError, Settings
+from dure.telemetry import health
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,10 @@ class Store:
             await connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    async def ping(self) -> None:
+        async with self.read() as connection:
+            await connection.exec_driver_sql("SELECT 1")
+
     def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         return postgresql.insert(table) if self.postgres else sqlite.insert(table)
 
@@ -72,7 +77,8 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
     try:
         await _wait_until_up(store)
         await (migrate.upgrade(store) if settings.provision else migrate.check(store))
-        yield store
+        with health.depending_on("store", store.ping):
+            yield store
     finally:
         await store.engine.dispose()
 

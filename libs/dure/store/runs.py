@@ -11,7 +11,7 @@ from dure.events.facts import Fact
 from dure.runs.apply import replay
 from dure.runs.state import Run
 from dure.store.db import Store, safe_text
-from dure.store.tables import journal
+from dure.store.tables import journal, runs
 
 _FACTS = list[Fact]
 _AFTER = (
@@ -52,3 +52,11 @@ def facts_of(rows: list[bytes]) -> list[Fact]:
 
 def _facts(row: bytes) -> list[Fact]:
     return decode(row, _FACTS)
+
+
+async def owner_of(store: Store, run_id: str) -> str | None:
+    """The run's principal, if there is such a run."""
+    async with store.read() as connection:
+        return await connection.scalar(
+            select(runs.c.principal).where(runs.c.id == safe_text(run_id))
+        )

@@ -76,6 +76,7 @@ run_files = Table(
     metadata,
     Column("run_id", Text, primary_key=True),
     Column("file_id", Text, primary_key=True),
+    Column("attached", Boolean, nullable=False, comment="A caller sent it; no agent made it"),
     Index("run_files_by_file", "file_id"),
 )
 

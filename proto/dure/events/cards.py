@@ -79,6 +79,12 @@ class Profile(Message, frozen=True):
     compatible: tuple[str, ...] = ()
     capabilities: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, card: Card, capabilities: str) -> "Profile":
+        """`capabilities` as in the settings, separated by commas."""
+        names = {name.strip() for name in capabilities.split(",")} - {""}
+        return cls(card.version, card.compatible, tuple(sorted(names)))
+
     @property
     def queue(self) -> str:
         return sha256(encode(self)).hexdigest()[:10]

@@ -57,6 +57,8 @@ class Answer(RunCommand, frozen=True, tag="run.answer"):
     """May be left out while one question is open."""
     values: dict[str, Any] | None = None
     text: str | None = None
+    files: Annotated[tuple[Name, ...], Meta(max_length=FILES_PER_SUBMISSION)] = ()
+    """Ids of uploaded files, which join the run's attachments."""
 
 
 class Cancel(RunCommand, frozen=True, tag="run.cancel"):

@@ -17,11 +17,10 @@ from dure.events.views import RunStatus
 from dure.events.work import Contract
 
 Role = Literal[
-    "planned", "item", "part", "delegate", "handoff", "fallback", "check",
+    "planned", "item", "delegate", "handoff", "fallback", "check",
     "classify", "plan", "standin", "approve", "answer",
 ]  # fmt: skip
-"""Why a step exists. A `part` belongs to a pattern that an agent called for. The second row are
-Dure's own stages, which views leave out."""
+"""Why a step exists. The second row are Dure's own stages, which views leave out."""
 
 Waits = Literal["person", "approval", "operator", "any", "all", "items", "successor"]
 """What a blocked step waits for. `any` and `all` are its delegates' results."""
@@ -157,6 +156,7 @@ class QuestionAnswered(Stamped, frozen=True, tag="question.answered"):
     values: dict[str, Any]
     kept: tuple[str, ...] = ()
     """Names of the values that are kept for the conversation."""
+    files: tuple[FileRef, ...] = ()
 
 
 class QuestionClosed(Stamped, frozen=True, tag="question.closed"):
@@ -168,7 +168,7 @@ class StepFact(Stamped, frozen=True):
 
 
 class StepAdded(StepFact, frozen=True, tag="step.added"):
-    """Its input is data, not a template, except for an `item` or a `part`."""
+    """Its input is data, not a template, except for an item of `for_each`."""
 
     spec: PlanStep
     role: Role

@@ -71,6 +71,7 @@ class RunView(Message, frozen=True):
     principal: str
     created_at: float
     request: str = ""
+    traceparent: str = ""
     submission_id: str | None = None
     user: str | None = None
     metadata: dict[str, Any] | None = None

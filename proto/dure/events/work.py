@@ -176,3 +176,5 @@ class Verdict(Message, frozen=True):
     number: int
     stop: str | None = None
     request: StepRequest | None = None
+    withdrawn: bool = False
+    """It must stop because the step was canceled or timed out, not because another has it."""

@@ -1,0 +1,70 @@
+"""Reads what a conversation had come to when a message arrived."""
+
+from typing import Final
+
+from sqlalchemy import select
+
+from dure.events.facts import RunBegan
+from dure.events.plans import Plan
+from dure.events.stages import EarlierRun, OpenQuestion
+from dure.events.values import Turn
+from dure.events.views import RunStatus
+from dure.executor.core import context
+from dure.executor.core.inputs import Background
+from dure.runs.state import Run
+from dure.store import notes
+from dure.store.db import Store
+from dure.store.runs import load_run
+from dure.store.tables import runs
+
+_RUNS_RECALLED: Final = 10
+_BLOCKED_MAX: Final = 10
+_FACTS_MAX: Final = 200
+
+
+async def background(store: Store, of: Background, memory: list[str]) -> RunBegan:
+    facts = tuple(memory[-_FACTS_MAX:])
+    if of.conversation_id is None:
+        return RunBegan(facts)
+    owner = (of.principal, of.user or "")
+    before = (
+        select(runs)
+        .where(runs.c.conversation_id == of.conversation_id, runs.c.created_at <= of.arrived_at)
+        .where(runs.c.principal == owner[0], runs.c.user == owner[1], runs.c.id != of.run)
+        .order_by(runs.c.created_at.desc())
+    )
+    async with store.read() as connection:
+        recent = list(await connection.execute(before.limit(_RUNS_RECALLED)))
+        known = recent
+        if len(recent) == _RUNS_RECALLED:
+            blocked = before.where(runs.c.status == RunStatus.BLOCKED.value).limit(_BLOCKED_MAX)
+            known = recent + list(await connection.execute(blocked))
+            known += await connection.execute(before.where(runs.c.planned).limit(1))
+        parameters = await notes.parameters(connection, owner, of.conversation_id) if recent else {}
+
+    said = [(row.created_at, Turn("user", row.request)) for row in recent if row.request]
+    said += [(row.replied_at, Turn("assistant", row.reply)) for row in recent if row.reply]
+    last_planned = next((row.id for row in known if row.planned), None)
+    wanted = {row.id for row in known if row.status == RunStatus.BLOCKED or row.id == last_planned}
+    loaded = {run.id: run for name in wanted if (run := await load_run(store, name))}
+    questions = [
+        OpenQuestion(run.id, question)
+        for run in loaded.values()
+        for question in run.questions.values()
+        # A message cannot answer a question that the person had not yet seen.
+        if question.asked_at <= of.arrived_at
+    ]
+    return RunBegan(
+        facts,
+        parameters,
+        tuple(turn for _, turn in sorted(said, key=lambda pair: pair[0])),
+        tuple(sorted(questions, key=lambda one: one.question.asked_at)),
+        _earlier(loaded[last_planned]) if last_planned in loaded else None,
+    )
+
+
+def _earlier(run: Run) -> EarlierRun:
+    assert run.plan
+    results = tuple(context.brief(run.steps[spec.id]) for spec in run.plan.steps)
+    plan = Plan(run.plan.steps, run.plan.answer, run.plan.max_parallel)
+    return EarlierRun(run.id, run.request, run.status.value, plan, results, run.files)

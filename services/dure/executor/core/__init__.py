@@ -1,0 +1,1 @@
+"""The pure core: messages in, facts and outgoing messages out. Start at `decide`."""

@@ -1,0 +1,183 @@
+"""Puts steps' needs to a person, as few times as possible, and routes the answers back."""
+
+from datetime import UTC, datetime
+from typing import Any, Final
+
+from msgspec.structs import replace
+
+from dure.events import facts as f
+from dure.events.base import as_text
+from dure.events.cards import Card
+from dure.events.errors import Invalid
+from dure.events.values import APPROVED, FREE_TEXT, Field, Need, Question, Result, excerpt
+from dure.events.views import RunStatus
+from dure.events.work import StepResult
+from dure.executor.core import failures
+from dure.executor.core.decision import Decision
+from dure.runs.fields import checked
+from dure.runs.state import Run, Step
+
+MERGE_S: Final = 0.8
+_DEFAULT_FIELD: Final = {
+    "form": FREE_TEXT,
+    "approval": APPROVED,
+    "auth": Field("done", "boolean", keep=False),
+}
+
+
+def ask(d: Decision, step: Step, need: Need, waits: f.Waits = "person") -> None:
+    fields = need.fields or (_DEFAULT_FIELD[need.kind],)
+    if need.kind != "form":
+        fields = tuple(replace(field, keep=False) for field in fields)
+    d.record(f.StepBlocked(step.id, waits, replace(need, fields=fields)))
+
+
+def approval_text(
+    step: Step, card: Card | None, work: tuple[Any, tuple[StepResult, ...]]
+) -> str | None:
+    """What a person must say yes to before the step starts, if anything."""
+    again = step.retried and step.retried.cause == "check" and card and not card.repeatable
+    if not (again or step.spec.approval or (card and card.approval)):
+        return None
+    lines = [f"Approve {step.spec.title or step.id!r} by the agent {step.agent!r}?"]
+    if again and step.retried:
+        lines.append(f"It has run once, but its result failed the check: {step.retried.reason}")
+    lines.append(f"Input: {as_text(work[0])}")
+    lines += [
+        f"From {result.id}: {result.summary if result.output is None else as_text(result.output)}"
+        for result in work[1]
+        if result.distance == 1 and (result.summary or result.output is not None)
+    ]
+    return "\n".join(lines)
+
+
+def plan_text(run: Run) -> str:
+    assert run.plan
+    lines = [
+        f"{number}. {step.title or step.id} ({step.agent}): {excerpt(as_text(step.input))}"
+        for number, step in enumerate(run.plan.steps, 1)
+    ]
+    return "\n".join(["Approve this plan?", *lines])
+
+
+def review(d: Decision, step: Step) -> None:
+    run, need = d.run, step.need
+    assert need
+    values, question = _values(d, step), run.questions.get(step.question or "")
+    lacking = [field for field in need.fields if field.name not in values]
+    was_answered = step.question is not None and question is None
+    if not lacking or (was_answered and not any(field.required for field in lacking)):
+        _resume(d, step, {name: value for name, value in values.items() if value is not None})
+    elif run.accepted.submission.unattended:
+        _give_up(d, step, f"The run is unattended, and it has a question: {need.text}")
+    elif question and question.expires_at and d.now >= question.expires_at:
+        _give_up(d, step, f"The question expired without an answer: {need.text}")
+    elif question and question.expires_at:
+        d.wake(step.id, question.expires_at)
+    elif not question and need.kind == "form":
+        run.unasked[step.id] = None
+    elif not question:
+        _put(d, [step], need.fields)
+
+
+def _values(d: Decision, step: Step) -> dict[str, Any]:
+    """An agent that asks again for a value that it was given does not get the kept one."""
+    assert step.need and step.given is not None
+    kept, today = {}, datetime.fromtimestamp(d.now, UTC).date()
+    for field in step.need.fields:
+        if field.keep and field.name in d.run.parameters and field.name not in (step.answers or ()):
+            try:
+                kept[field.name] = checked(field, d.run.parameters[field.name], today)
+            except Invalid:
+                continue
+    return kept | step.given
+
+
+def _resume(d: Decision, step: Step, values: dict[str, Any]) -> None:
+    if step.role == "approve" and values.get(APPROVED.name):
+        failures.succeed(d, step, Result(True))
+    elif step.role == "approve":
+        failures.abandon(d, RunStatus.CANCELED, "The plan was not approved.")
+    elif step.waits == "approval" and not values.get(APPROVED.name):
+        passable = step.spec.on_failure == "continue"
+        d.record(f.StepSkipped(step.id, "Not approved.", passable, "It was not approved."))
+    else:
+        d.record(f.StepResumed(step.id, values))
+
+
+def _give_up(d: Decision, step: Step, reason: str) -> None:
+    """A new plan would only ask again."""
+    if step.spec.on_failure != "continue":
+        failures.stop(d, reason)
+    failures.fail(d, step, reason, replace=False)
+
+
+def review_run(d: Decision) -> None:
+    run = d.run
+    while run.left:
+        question = run.questions.get(min(run.left))
+        run.left.remove(min(run.left))
+        if question and all(run.steps[name].question != question.id for name in question.steps):
+            d.record(f.QuestionClosed(question.id))
+    steps = [run.steps[name] for name in run.unasked]
+    steps = [step for step in steps if step.need and step.question not in run.questions]
+    due_at = min((step.blocked.at for step in steps if step.blocked), default=0.0) + MERGE_S
+    if steps and run.active and d.now < due_at:
+        d.wake(None, due_at)
+        return
+    run.unasked.clear()
+    _merge(d, steps)
+
+
+def _merge(d: Decision, steps: list[Step]) -> None:
+    elsewhere = (
+        [field for question in d.run.questions.values() for field in question.fields]
+        if steps
+        else []
+    )
+    asked: dict[str, list[tuple[Step, Field]]] = {}
+    for step in steps:
+        values = _values(d, step)
+        for field in step.need.fields if step.need else ():
+            if field.name not in values and not any(_same(field, other) for other in elsewhere):
+                asked.setdefault(field.name, []).append((step, field))
+    fields: list[Field] = []
+    for wanted in asked.values():
+        first = wanted[0][1]
+        if len(wanted) == 1 or all(_same(first, field) for _, field in wanted):
+            fields.append(replace(first, required=any(field.required for _, field in wanted)))
+        else:
+            fields += [_own(step, field) for step, field in wanted]
+    askers = {step.id for wanted in asked.values() for step, _ in wanted}
+    if askers:
+        _put(d, [step for step in steps if step.id in askers], tuple(fields))
+
+
+def _same(one: Field, other: Field) -> bool:
+    """Whether one answer serves both."""
+    return one.keep and replace(one, label="", required=True) == replace(
+        other, label="", required=True
+    )
+
+
+def _own(step: Step, field: Field) -> Field:
+    assert step.need
+    label = field.label or (step.need.text if field == FREE_TEXT else f"{field.name} ({step.id})")
+    return replace(field, name=f"{step.id}_{field.name}", label=label, keep=False)
+
+
+def _put(d: Decision, steps: list[Step], fields: tuple[Field, ...]) -> None:
+    needs = [step.need for step in steps if step.need]
+    limits = [need.expires_s for need in needs] + [d.run.accepted.submission.question_timeout_s]
+    expires_s = min(filter(None, limits), default=None)
+    question = Question(
+        f"{d.run.id[:6]}-{d.run.asked + 1}",
+        steps[0].id,
+        "\n".join(dict.fromkeys(need.text for need in needs)),
+        fields,
+        needs[0].kind,
+        tuple(step.id for step in steps),
+        d.now,
+        expires_s and d.now + expires_s,
+    )
+    d.record(f.QuestionAsked(question))
