@@ -1,7 +1,7 @@
 """The checks of `dure doctor`. Each says what it found, or raises an error that names the fix."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Final, Literal
 
@@ -51,7 +51,7 @@ async def examine(settings: Settings) -> list[Finding]:
     return on_bus + rest
 
 
-async def _findings(checks: dict[str, Awaitable[str]]) -> list[Finding]:
+async def _findings(checks: Mapping[str, Awaitable[str]]) -> list[Finding]:
     async def finding(part: str, check: Awaitable[str]) -> Finding:
         try:
             return Finding(part, "ok", await check)
@@ -67,7 +67,7 @@ async def _over_the_bus(settings: Settings) -> list[Finding]:
     try:
         async with jetstream_of(settings) as bus:
             await bus.jetstream.account_info()
-            checks: dict[str, Awaitable[str]] = {
+            checks = {
                 "bus": _streams(bus),
                 "deployment": _pairing(bus),
                 "executor": _executor(bus),
