@@ -1,12 +1,14 @@
 """Runs services in this event loop. This is the one place that wires them together."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal, get_args
 
 import uvloop
@@ -35,7 +37,21 @@ def run_process(
         async with attend(life), observe(settings, label, life):
             await serve_all(names, settings, life, agents)
 
+    _load(names)
     uvloop.run(run())
+
+
+def _load(names: Sequence[str]) -> None:
+    """Modules live as long as the process, so the collector is kept from ever scanning them."""
+    gc.disable()
+    for name in names:
+        _module(name)
+    gc.freeze()
+    gc.enable()
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"dure.{name}.service")
 
 
 def _stop(life: Lifecycle, number: int) -> None:
@@ -71,7 +87,7 @@ async def serve_all(
 def _serve(
     name: str, settings: Settings, life: Lifecycle, agents: Sequence[Path]
 ) -> Coroutine[Any, Any, None]:
-    serve = import_module(f"dure.{name}.service").serve
+    serve = _module(name).serve
     serving: Coroutine[Any, Any, None] = (
         serve(settings, life, agents) if name == "worker" else serve(settings, life)
     )
