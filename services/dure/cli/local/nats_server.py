@@ -37,10 +37,14 @@ def find_nats_server() -> str:
 
 
 def nats_config(port: int, store: Path, store_bytes: int, password: str | None = None) -> bytes:
-    """Streams reserve their limit at once, so `store_bytes` must not follow the free disk space."""
+    """Streams reserve their limit at once, so `store_bytes` must not follow what is free."""
     config = {
         "listen": f"127.0.0.1:{port}",
-        "jetstream": {"store_dir": str(store), "max_file_store": store_bytes},
+        "jetstream": {
+            "store_dir": str(store),
+            "max_file_store": store_bytes,
+            "max_memory_store": store_bytes,
+        },
         **({"authorization": {"user": USER, "password": password}} if password else {}),
     }
     return msgspec.json.format(msgspec.json.encode(config))
