@@ -17,7 +17,8 @@ RATING_COUNTS: Final = 2
 
 _FAULTS: Final = ("failure", "lost", "check")
 """An attempt that timed out, or asked to come back later, was slow and says nothing."""
-_STAND_INS: Final = ("fallback", "standin")
+_TIMED_OUT: Final = "It ran for more than its limit"
+"""How the error begins when a last attempt timed out. Those facts have no `cause`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,18 +73,21 @@ class _Reader:
             case f.StepRetried():
                 self._end(fact.step, fact, failed=fact.cause in _FAULTS)
             case f.StepFailed():
-                self._end(fact.step, fact, failed=True)
+                self._end(fact.step, fact, failed=_is_fault(fact.error))
+            case f.StepBlocked(waits="successor"):
+                self._end(fact.step, fact, failed=_is_fault(fact.reason))
+            case f.StepBlocked():
+                self._working.pop(fact.step, None)  # Until its next turn, it is not in charge.
             case f.StepSkipped():
-                self._end(fact.step, fact, failed=fact.error is not None)
+                self._end(fact.step, fact, failed=_is_fault(fact.error))
             case f.FeedbackGiven():
                 self._rate(fact)
 
     def _added(self, fact: f.StepAdded) -> None:
-        self._specs[fact.step] = fact.spec, fact.role in ("item", "part", "fallback")
-        if fact.parent and fact.role in _STAND_INS:
-            self._end(fact.parent, fact, failed=True)
-        elif fact.parent and fact.role == "handoff":
-            self._working.pop(fact.parent, None)  # What follows is the receiver's doing.
+        if fact.parent and fact.role in ("fallback", "handoff") and not fact.spec.input:
+            self._specs[fact.step] = self._specs[fact.parent]
+        else:
+            self._specs[fact.step] = fact.spec, fact.role in ("item", "part")
 
     def _begin(self, fact: f.StepAcknowledged) -> None:
         request = self._requested[fact.step]
@@ -119,6 +123,10 @@ class _Reader:
         self.lessons.append(
             replace(lesson, succeeded=succeeded, output=output, seq=fact.seq, at=fact.at)
         )
+
+
+def _is_fault(error: str | None) -> bool:
+    return error is not None and not error.startswith(_TIMED_OUT)
 
 
 def _task(spec: PlanStep, templated: bool, request: str) -> str:
