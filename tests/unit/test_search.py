@@ -109,6 +109,11 @@ async def test_changing_cards_one_at_a_time_equals_building_afresh():
     assert await find(index, text) == await find(keyword_index(), text)
 
 
+async def test_coverage_does_not_collapse_in_a_catalogue_of_twins():
+    (hit,) = (await find(keyword_index(CARDS[:2]), "weather forecast for Oslo")).hits
+    assert hit.parts["coverage"] > 0.5
+
+
 async def test_a_twin_that_is_online_goes_first():
     index = keyword_index()
     index.offline.add("sky")

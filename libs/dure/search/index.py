@@ -28,6 +28,8 @@ CLAUSE_LEAD: Final = 0.5
 POOL: Final = 30
 """The cards beyond `limit` that get a closer look."""
 LIMIT_MAX: Final = 1_000
+COVERAGE_CARDS: Final = 30
+"""Coverage counts a catalogue as at least this large: a term in both of two cards is not common."""
 BLOCK: Final = 32
 """Cards a matrix product. BLAS runs a larger one on threads that spin, for twice the CPU time."""
 
@@ -155,7 +157,7 @@ class Index:
         absolute = [_look_closer(it, vectors, meaning[:, at]) for at, it in enumerate(entries)]
         meaning, keywords = weight * meaning, (1 - weight) * keywords
         columns = _fuse(meaning + keywords), meaning[0], keywords[0], bm25[0, pool]
-        idf = {term: self._keywords.idf(term) for term in query.terms[0]}
+        idf = {term: self._keywords.idf(term, COVERAGE_CARDS) for term in query.terms[0]}
         return [
             self._match(entry, parts, scores, idf, query.terms[0])
             for entry, parts, scores in zip(

@@ -41,9 +41,10 @@ class Keywords:
                 del self._postings[term]
         self._weights.clear()
 
-    def idf(self, term: str) -> float:
+    def idf(self, term: str, documents_min: int = 0) -> float:
         having = len(self._postings.get(term, ()))
-        return math.log(1 + (len(self._documents) - having + 0.5) / (having + 0.5))
+        lacking = max(len(self._documents), documents_min) - having
+        return math.log(1 + (lacking + 0.5) / (having + 0.5))
 
     def shared(self, slot: int, terms: frozenset[str]) -> frozenset[str]:
         return frozenset(self._documents[slot].keys() & terms)

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from dure.cli.gateway import Gateway
 from dure.cli.options import Json, User
 from dure.cli.output import print_json, print_table, say, warn
-from dure.events.hub import Found, Hit, SearchAgents
+from dure.events.hub import Found, Hit
 
 _ADDENDS: Final = ("meaning", "keywords", "clause", "learned", "crowding", "turn")
 
@@ -20,7 +20,7 @@ def agents_search(
     json: Json = False,
 ) -> None:
     """Find the agents that fit a request. The columns after the score add up to it."""
-    call = SearchAgents(" ".join(text), limit, user, diverse=fold)
+    call = {"text": " ".join(text), "limit": limit, "user": user, "diverse": fold}
     found = Gateway().post("/v1/agents/search", Found, call)
     if found.note:
         warn(found.note)

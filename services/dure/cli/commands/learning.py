@@ -8,7 +8,7 @@ from dure.cli.gateway import Gateway
 from dure.cli.options import Json
 from dure.cli.output import print_json, print_table, say
 from dure.events.errors import Invalid
-from dure.events.learning import Learned, ResetLearning
+from dure.events.learning import Learned
 
 learning = App(name="learning", help="Show or reset what routing has learned.")
 
@@ -56,7 +56,7 @@ def reset(
     """Forget what was learned about one agent, or about all."""
     if all_ == (agent is not None):
         raise Invalid("Name one agent, or pass --all.")
-    learned = Gateway().post("/v1/learning/reset", Learned, ResetLearning(agent))
+    learned = Gateway().post("/v1/learning/reset", Learned, {"agent": agent})
     if json:
         print_json(learned)
     else:
