@@ -217,12 +217,10 @@ async def test_a_busy_model_is_a_retry_and_a_cut_off_answer_a_failure(server):
         await take_turn(server)
 
 
-async def test_an_answer_that_was_sent_back_is_corrected_without_new_effects(server, log):
-    server.script(calls(("pay", {"payee": "kim"})), "ok", "Paid kim.")
-    checkpoint = (await take_turn(server, books("pay"))).checkpoints[-1]
-    trial = await take_turn(server, books("pay"), checkpoint=checkpoint, feedback="Name the payee.")
-    assert (trial.output, len(log)) == ("Paid kim.", 1)
-    assert "Name the payee." in server.requests[-1].messages[-1]["content"]
+async def test_json_output_is_asked_for_until_it_comes(server):
+    server.script("It passed.", 'Here:\n```json\n{"passed": true}\n```')
+    assert (await take_turn(server, {"output": "json"})).output == {"passed": True}
+    assert "one JSON object" in server.requests[1].messages[-1]["content"]
 
 
 async def test_a_step_runs_to_its_end_after_its_agent_is_replaced(server):

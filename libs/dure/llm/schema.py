@@ -79,7 +79,7 @@ class ReplyFormat(Generic[T]):
     def read(self, text: str) -> T:
         """The first JSON object in the text that fits. The error is worded for the model."""
         problem: Invalid | None = None
-        for value in _objects_in(text):
+        for value in json_objects(text):
             try:
                 return msgspec.convert(self._cleaned(value, self._root), self._kind, strict=False)
             except (msgspec.ValidationError, Invalid) as error:
@@ -109,7 +109,7 @@ class ReplyFormat(Generic[T]):
         }
 
 
-def _objects_in(text: str) -> Iterator[dict[str, Any]]:
+def json_objects(text: str) -> Iterator[dict[str, Any]]:
     """Outermost objects, wherever they stand: bare, in a code fence, or after some prose."""
     decoder = json.JSONDecoder(strict=False)
     opening = re.compile(r'\{\s*["}]')

@@ -52,7 +52,9 @@ async def forget(call: Invocation, fact: str) -> str:
 @builtin
 async def ask_user(call: Invocation, question: Annotated[str, Meta(min_length=1)]) -> str | Pause:
     """Asks the user for something that you need and cannot find out, and returns their answer."""
-    if call.state.asking == call.id and "answer" in call.task.answers:
+    # After `dure retry` the question was closed unanswered, and any answer is an earlier one's.
+    asked = call.state.asking == call.id and call.task.step.resolution is None
+    if asked and "answer" in call.task.answers:
         return str(call.task.answers["answer"])
     return Ask(question)
 

@@ -44,8 +44,6 @@ async def delegate(call: Invocation, agent: str, task: Work, wait: Sync = False)
 @builtin
 async def handoff(call: Invocation, agent: str, task: Work) -> str | Pause:
     """Gives your whole task to another agent, which then answers in your place."""
-    if "handoff" in call.task.delegates:
-        raise Invalid(f"The handoff did not go through: {call.task.delegates['handoff'].error}")
     if undelivered(call.state):
         raise Invalid("Wait for the results of your open tasks first.")
     return Handoff(_peer(call.task, agent), task)

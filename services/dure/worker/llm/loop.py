@@ -8,6 +8,7 @@ import msgspec
 
 from dure.events.values import Usage
 from dure.llm import ContextTooLong, Model, ModelError, Reply, system, tokens_in, user
+from dure.llm.schema import json_objects
 from dure.sdk import Fail, Handoff, Output, Task, Wait
 from dure.worker.llm.calls import Calls, unknown_outcome
 from dure.worker.llm.compaction import compact
@@ -16,7 +17,8 @@ from dure.worker.llm.spec import LlmSpec
 from dure.worker.llm.state import State
 from dure.worker.llm.tools import Pause, Toolbox
 
-_LAST_TURN: Final = "\n\nThis is your last turn. Call no tool; answer with what you have."
+_AS_JSON: Final = "Give your final answer as one JSON object and nothing else."
+_LAST_TURN: Final = "This is your last turn. Call no tool; answer with what you have."
 
 
 def resumed_state(task: Task) -> State:
@@ -28,8 +30,6 @@ def resumed_state(task: Task) -> State:
         calls = [call for call in state.calls if call.id in state.started]
         raise unknown_outcome(calls, "Its worker stopped before the result was recorded.")
     state.started = set()
-    if task.feedback and state.answer is not None and not undelivered(state):
-        state.messages.append(user(f"Your answer was sent back. Correct it. Why: {task.feedback}"))
     return state
 
 
@@ -70,8 +70,13 @@ class Loop:
                 await self._take_turn()
             elif undelivered(state):
                 return Wait()
+            elif (value := self._output(state.answer)) is not None:
+                return Output(value, files=list(state.files.values()))
             else:
-                return Output(state.answer, files=list(state.files.values()))
+                state.messages.append(user(_AS_JSON))
+
+    def _output(self, answer: str) -> object:
+        return next(json_objects(answer), None) if self._spec.output == "json" else answer
 
     async def _take_turn(self) -> None:
         state, spec = self._state, self._spec
@@ -115,9 +120,13 @@ class Loop:
 
     async def _chat(self) -> Reply:
         spec, tools = self._spec, self._toolbox.shown
-        last = tools and self._state.turns + 1 == spec.turns_max
+        rules = [spec.prompt]
+        if spec.output == "json":
+            rules.append(_AS_JSON)
+        if tools and self._state.turns + 1 == spec.turns_max:
+            rules.append(_LAST_TURN)
         return await self._model.chat(
-            [system(spec.prompt + _LAST_TURN if last else spec.prompt), *self._state.conversation],
+            [system("\n\n".join(rules)), *self._state.conversation],
             tools=tools,
             on_text=self._task.write,
             max_tokens=spec.reply_tokens,

@@ -48,6 +48,7 @@ class ToolSource(Document, frozen=True):
 class LlmSpec(Document, frozen=True):
     prompt: Annotated[str, Meta(min_length=1)]
     model: str | None = None
+    output: Literal["text", "json"] = "text"
     tools: tuple[ToolSource, ...] = ()
     builtin: tuple[Builtin, ...] = ("delegation", "memory", "ask_user", "read_file")
 
