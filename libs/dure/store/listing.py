@@ -107,6 +107,14 @@ async def list_runs(store: Store, wanted: RunFilter) -> RunPage:
     return await _page(store, query, wanted.limit)
 
 
+async def count_runs(store: Store, wanted: RunFilter) -> int:
+    """Counts them one by one, so lists give no total. `text` is not applied."""
+    walked = None if wanted.agent else await _rarest(store, wanted)  # An agent's walk is one page.
+    found = _filtered(wanted, walked).order_by(None).subquery()
+    async with store.read() as connection:
+        return (await connection.execute(select(func.count()).select_from(found))).scalar_one()
+
+
 def _given(wanted: RunFilter) -> dict[str, str]:
     values = {name: getattr(wanted, name) for name in _INDEXED}
     return {name: safe_text(value) for name, value in values.items() if value is not None}

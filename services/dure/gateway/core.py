@@ -32,6 +32,10 @@ _HUB_S: Final = 30.0
 _OWNERS_KEPT: Final = 20_000
 
 
+def _within_reach(caller: Caller, wanted: RunFilter) -> RunFilter:
+    return wanted if caller.operator else replace(wanted, principal=caller.principal)
+
+
 class Gateway:
     def __init__(self, store: Store, bus: Bus, life: Lifecycle) -> None:
         self.settings, self.store, self.bus, self.life = bus.settings, store, bus, life
@@ -114,9 +118,10 @@ class Gateway:
         return await self._client.acting_as(caller.principal).command(command, kind)
 
     async def list_runs(self, caller: Caller, wanted: RunFilter) -> RunPage:
-        if not caller.operator:
-            wanted = replace(wanted, principal=caller.principal)
-        return await listing.list_runs(self.store, wanted)
+        return await listing.list_runs(self.store, _within_reach(caller, wanted))
+
+    async def count_runs(self, caller: Caller, wanted: RunFilter) -> int:
+        return await listing.count_runs(self.store, _within_reach(caller, wanted))
 
     async def upload(
         self,

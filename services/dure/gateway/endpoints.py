@@ -5,6 +5,7 @@ two are structs; those of their fields that the path names are filled from the p
 """
 
 import re
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Final, TypeVar, get_type_hints
@@ -15,10 +16,12 @@ from starlette.responses import Response
 
 from dure.events.errors import Forbidden
 from dure.events.reports import KeyRole
+from dure.events.views import RunView
 from dure.gateway.access import Caller
 from dure.gateway.core import Gateway
 from dure.gateway.inputs import read_body, read_path, read_query, without
 from dure.gateway.responses import json_response
+from dure.telemetry import spans
 
 Handler = Callable[..., Awaitable[Any]]
 H = TypeVar("H", bound=Handler)
@@ -66,6 +69,7 @@ class Endpoint:
         }
 
     async def respond(self, gateway: Gateway, request: Request) -> Response:
+        started_at = time.time()
         caller = await identify(gateway, request)
         caller.require(self.role)
         path = read_path(request)
@@ -80,6 +84,8 @@ class Endpoint:
             named = {name: path[name] for name in path if name in kind.__struct_fields__}
             arguments[part] = kind(**asdict(given), **named)
         reply = await self.handler(Call(gateway, caller, request), **arguments)
+        if self.method == "POST" and isinstance(reply, RunView):
+            spans.received(reply.traceparent, self.method, self.path, started_at)
         if isinstance(reply, Response):
             return reply
         return Response(status_code=204) if reply is None else json_response(reply, self.status)
