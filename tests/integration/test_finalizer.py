@@ -26,7 +26,7 @@ def server():
 
 
 async def finalize(stage, *results, server=None, attempt=1):
-    """Also checks that what was streamed is the answer."""
+    """Also checks that the answer was streamed."""
     settings = server.configure(Settings()) if server else Settings()
     data = msgspec.to_builtins(stage)
     step = StepRequest("r", "s", FINALIZER, attempt, 0, 0, 0, "p", "", 10, data, results=results)
@@ -36,7 +36,7 @@ async def finalize(stage, *results, server=None, attempt=1):
     finally:
         if model:
             await model.aclose()
-    assert "".join(trial.report.text) == answer
+    assert "".join(trial.report.text).endswith(answer)
     return answer
 
 
@@ -108,6 +108,13 @@ async def test_a_busy_model_is_waited_for_until_the_last_attempt(server):
         await finalize(FinalizeTask("Acme?"), NEWS, PRICE, server=server)
     answer = await finalize(FinalizeTask("Acme?"), NEWS, PRICE, server=server, attempt=3)
     assert answer.index("429") < answer.index("Sales rose.")
+
+
+async def test_a_model_that_repeats_its_prompt_loses_no_results(server):
+    server.script(lambda request: request.messages[1]["content"][:100])
+    answer = await finalize(FinalizeTask("Acme?"), NEWS, PRICE, server=server)
+    assert answer.index("repeated its prompt") < answer.index("Sales rose.")
+    assert "<!--" not in answer
 
 
 async def test_a_cut_off_answer_says_so(server):

@@ -7,9 +7,9 @@ import msgspec
 from dure.events.stages import FinalizeTask
 from dure.finalizer.report import paragraphs, report, shortfalls
 from dure.finalizer.wording import Wording, wording_for
-from dure.llm import Model, ModelBusy, ModelError, system, user
+from dure.llm import BadReply, Model, ModelBusy, ModelError, system, user
 from dure.sdk import Task
-from dure.sdk.prompt import build_prompt
+from dure.sdk.prompt import build_prompt, without_echo
 from dure.settings import Settings
 
 _MERGE: Final = (
@@ -73,7 +73,9 @@ class Finalizer:
         prompt = build_prompt(request, self._settings.context_tokens)
         reply = await model.chat([system(instructions), user(prompt)], on_text=task.write)
         task.count(reply.usage)
-        return reply.text + _written(task, f"\n\n{wording.cut_off}" if reply.truncated else "")
+        if not (text := without_echo(reply.text)).strip():
+            raise BadReply(f"The model {model.name!r} only repeated its prompt.")
+        return text + _written(task, f"\n\n{wording.cut_off}" if reply.truncated else "")
 
 
 def _written(task: Task, text: str) -> str:
