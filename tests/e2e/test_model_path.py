@@ -1,5 +1,6 @@
 """Requests through every service, with a scripted model behind each that uses one."""
 
+import re
 import textwrap
 import threading
 from contextlib import aclosing
@@ -17,7 +18,12 @@ AGENTS = {
         repeatable: true
         llm: {prompt: You are the poet.}
     """,
-    "counter.yaml": "description: Counts the words in a text.\ncommand: {run: [wc, -w]}",
+    "counter.yaml": """
+        description: Counts the words in a text.
+        team: desk
+        command: {run: [wc, -w]}
+    """,
+    "chief.yaml": "description: Leads.\nteam: desk\nleads: true\nllm: {prompt: You are the chief.}",
     "sorter.yaml": """
         description: Sorts the lines of a file.
         command: {run: [sort, -o, sorted.txt, "{{files}}"]}
@@ -148,6 +154,18 @@ async def test_a_delegates_tool_waits_for_the_users_approval(stack, model, folde
     assert model.requests[3].tool_results == ["paid kim", "By post, please"]
     assert model.requests[4].tool_results == ["Kim is paid."]
     assert await stack.client.recall() == ["Rents from Kim"]
+
+
+async def test_a_lead_uses_the_board_a_pattern_and_a_handoff(stack, model):
+    model.script(
+        Say(calls=[Call("create_task", {"task": "one two"})]),
+        Say(calls=[Call("orchestrate", {"pattern": "blackboard", "task": "one two three"})]),
+        Say(calls=[Call("handoff", {"agent": "counter", "task": "a b c d"})]),
+    )
+    result = await (await stack.client.submit("Count", plan=one_step("chief"))).result()
+    assert (result.answer.strip(), result.steps[0].owner) == ("4", "counter")
+    assert "3" in model.requests[2].tool_results[1]
+    assert re.search(r'"agent":"counter","result":" *2"', model.requests[2].text)
 
 
 async def test_an_agent_that_spawns_for_ever_is_stopped(stack, model):
