@@ -6,14 +6,18 @@ import threading
 
 import pytest
 
+from dure.bus import Lifecycle
 from dure.events.cards import Card, Link
 from dure.events.errors import Invalid
 from dure.events.values import Usage
 from dure.events.work import Peer, StepResult
 from dure.sdk import Ask, Fail, Handoff, OutcomeUnknown, RetryLater, Wait
 from dure.sdk.testing import run_agent
+from dure.settings import Settings
+from dure.telemetry import names, observe, spans
 from tests.support.llm_agents import llm_agent, take_turn
 from tests.support.model import Call, Error, Say, ScriptedModel
+from tests.support.traces import Receiver
 from tests.support.waiting import until
 
 MODULE = """
@@ -78,6 +82,19 @@ async def test_calls_of_one_turn_run_in_parallel_and_usage_is_counted(server, lo
     assert trial.report.usage == Usage(20, 10, 2)
     assert server.requests[1].tool_results == ["met for ana", "met for ana", '{"paid":25}']
     assert (server.requests[0].model, log) == ("own", [("kim", 4)])
+
+
+async def test_model_and_tool_calls_are_spans_without_their_content(server, log, monkeypatch):
+    server.script(calls(("pay", {"payee": "someone"})), "Paid someone.")
+    with Receiver() as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
+        async with observe(Settings(), "worker", Lifecycle()):
+            with spans.joined(f"00-{'a' * 32}-{'b' * 16}-01", "worker", "turn"):
+                await take_turn(server, books("pay"))
+    chats, [tool] = receiver.named("chat scripted"), receiver.named("execute_tool pay")
+    assert [chat.attributes[names.INPUT_TOKENS] for chat in chats] == [10, 10]
+    assert {span.parent for span in (*chats, tool)} == {receiver.named("turn")[0].id}
+    assert b"someone" not in b"".join(receiver.bodies)
 
 
 async def test_only_allowed_tools_are_shown_or_run(server, log):
