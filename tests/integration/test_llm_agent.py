@@ -10,7 +10,7 @@ from dure.bus import Lifecycle
 from dure.events.cards import Card, Link
 from dure.events.errors import Invalid
 from dure.events.values import Usage
-from dure.events.work import Peer, StepResult
+from dure.events.work import Peer, StepRequest, StepResult
 from dure.sdk import Ask, Fail, Handoff, OutcomeUnknown, RetryLater, Wait
 from dure.sdk.testing import run_agent
 from dure.settings import Settings
@@ -86,14 +86,15 @@ async def test_calls_of_one_turn_run_in_parallel_and_usage_is_counted(server, lo
 
 async def test_model_and_tool_calls_are_spans_without_their_content(server, log, monkeypatch):
     server.script(calls(("pay", {"payee": "someone"})), "Paid someone.")
+    step = StepRequest("r", "s", "clerk", 1, 0, 0, 0, "p", f"00-{'a' * 32}-{'b' * 16}-01", 10)
     with Receiver() as receiver:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
         async with observe(Settings(), "worker", Lifecycle()):
-            with spans.joined(f"00-{'a' * 32}-{'b' * 16}-01", "worker", "turn"):
+            with spans.attempt_span(step, Card("clerk")):
                 await take_turn(server, books("pay"))
     chats, [tool] = receiver.named("chat scripted"), receiver.named("execute_tool pay")
     assert [chat.attributes[names.INPUT_TOKENS] for chat in chats] == [10, 10]
-    assert {span.parent for span in (*chats, tool)} == {receiver.named("turn")[0].id}
+    assert {span.parent for span in (*chats, tool)} == {receiver.named("invoke_agent")[0].id}
     assert b"someone" not in b"".join(receiver.bodies)
 
 
