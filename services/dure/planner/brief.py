@@ -50,7 +50,7 @@ def question(doubts: Sequence[Doubt]) -> Need:
         closest = doubt.closest[:CHOICES_MAX]
         label = f"Which agent should handle “{title(doubt.text)}”?"
         lines += [label, *(f"- {card.name}: {title(card.description)}" for card in closest)]
-        choices = (*(card.name for card in closest), NONE)
+        choices: tuple[str | Choice, ...] = (*(card.name for card in closest), NONE)
         fields.append(Field(doubt.key, label=label, choices=choices, keep=False))
     return Need("\n".join([*lines, "Or answer “none”."]), tuple(fields))
 

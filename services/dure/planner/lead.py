@@ -1,4 +1,4 @@
-"""The `lead` agent: the supervisor of a step's members, or else a private synthesis turn."""
+"""The `lead` agent: leads a step's members, or without any takes a private synthesis turn."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,11 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from dure.bus import Bus
 from dure.events.base import as_text
 from dure.events.errors import Invalid, suggest
+from dure.events.patterns import pipeline
+from dure.events.stages import PlanTask
 from dure.events.values import excerpt
 from dure.events.work import Peer, StepResult
 from dure.llm import (
@@ -23,10 +26,12 @@ from dure.llm import (
     tool_result,
     user,
 )
-from dure.planner.progress import FINISHED
+from dure.planner.brief import Brief
+from dure.planner.catalog import Catalog, Hub
+from dure.planner.conducting import conduct, pattern_call
+from dure.planner.progress import FINISHED, result_text
 from dure.sdk import Task, Wait
 from dure.sdk.prompt import build_prompt
-from dure.settings import Settings
 
 SUPERVISOR_PROMPT: Final = """You lead a team. Each tool hands a task to one member and returns
 their result. Give each task everything the member needs, and call several tools at once when the
@@ -43,10 +48,16 @@ _PARAMETERS: Final = {
 
 @dataclass(frozen=True)
 class Lead:
+    bus: Bus
     model: Model | None
-    settings: Settings
 
     async def turn(self, task: Task) -> str | Wait:
+        call = pattern_call(task) if task.peers else None
+        if call and pipeline(call.pattern) != ("supervisor",):
+            members = tuple(peer.name for peer in task.peers)
+            catalog = Catalog(Hub(self.bus, task.step.principal), task.step.user, members)
+            asked = PlanTask(as_text(call.task), agents=members)
+            return await conduct(task, call, Brief(asked, catalog, self.model))
         if self.model is None:
             if task.peers:
                 raise Invalid("A supervisor needs a model. Set DURE_MODEL.", code="no_model")
@@ -60,7 +71,7 @@ class Lead:
         members = _by_tool(task.peers)
         tools = [Tool(name, peer.description, _PARAMETERS) for name, peer in members.items()]
         turns: list[ChatMessage] = list(task.checkpoint or ())
-        while len(turns) < self.settings.turns_max:
+        while len(turns) < self.bus.settings.turns_max:
             reply = await self._chat(task, self._conversation(task, turns, members), tools)
             if not reply.calls:
                 return reply.text
@@ -77,10 +88,12 @@ class Lead:
     def _conversation(
         self, task: Task, turns: Sequence[ChatMessage], members: Mapping[str, Peer]
     ) -> list[ChatMessage]:
-        tokens = self.settings.context_tokens
+        tokens = self.bus.settings.context_tokens
+        asked = pattern_call(task)
+        step = replace(task.step, delegates={}, input=asked.task if asked else task.data)
         messages = [
-            system(self.settings.supervisor_prompt or SUPERVISOR_PROMPT),
-            user(build_prompt(replace(task.step, delegates={}), tokens)),
+            system(self.bus.settings.supervisor_prompt or SUPERVISOR_PROMPT),
+            user(build_prompt(step, tokens)),
         ]
         chars = max(1_000, tokens * 3 // max(1, len(task.delegates)))
         for number, turn in enumerate(turns, start=1):
@@ -145,13 +158,9 @@ def _report(call: ToolCall, result: StepResult | None, members: Mapping[str, Pee
         return str(error)
     if result is None or result.status not in FINISHED:
         return f"The task was not done. {(result and result.error) or ''}".strip()
-    return _text(result)
-
-
-def _text(result: StepResult) -> str:
-    return as_text(result.output) or result.summary or ""
+    return result_text(result)
 
 
 def _side_by_side(results: Sequence[StepResult]) -> str:
     direct = [result for result in results if result.distance == 1]
-    return "\n\n".join(f"## {result.agent}\n\n{_text(result)}" for result in direct)
+    return "\n\n".join(f"## {result.agent}\n\n{result_text(result)}" for result in direct)

@@ -122,7 +122,9 @@ def is_sure(found: Match, planned: Collection[str]) -> bool:
     if hit.parts.get("example", 0.0) >= max(EXAMPLE_COSINE, best_rival("example") + 0.1):
         return True
     coverage = hit.parts.get("coverage", 0.0)
-    if _named(found.clause, hit) == 1 and not best_rival("coverage") and is_plausible(hit):
+    # A card with examples has shown what it means by its name: "order" need not take pizzas.
+    by_name = _named(found.clause, hit) == 1 and (coverage == 1 or "example" not in hit.parts)
+    if by_name and not best_rival("coverage") and is_plausible(hit):
         return True
     if "centre" not in hit.parts:
         return coverage >= 0.25 and hit.parts.get("bm25", 0.0) >= (2.5 - coverage) * best_rival(
@@ -149,13 +151,12 @@ def _ranked(clause: Clause, hits: Sequence[Hit], whole: Sequence[Hit]) -> tuple[
     Among twins the hub's order stands, as it knows who is online and who succeeds.
     """
     overall = {hit.card.name: hit.score for hit in whole}
+    verb = terms(clause.words.partition(" ")[0])
 
     def score(hit: Hit) -> float:
-        return (
-            hit.score
-            + 0.3 * overall.get(hit.card.name, whole[-1].score)
-            + 0.1 * _named(clause, hit)
-        )
+        context = overall.get(hit.card.name, whole[-1].score)
+        called = bool(verb) and terms(hit.card.name) == verb
+        return hit.score + 0.3 * context + 0.1 * _named(clause, hit) + 0.25 * called
 
     ranked = sorted(hits, key=score, reverse=True)
     first = [hit for hit in hits if hit is ranked[0] or hit.card.name in ranked[0].twins]

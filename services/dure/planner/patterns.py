@@ -9,7 +9,6 @@ from dure.events.cards import Card
 from dure.events.errors import Invalid, suggest
 from dure.events.patterns import pipeline
 from dure.events.plans import LEAD, Plan, PlanStep
-from dure.events.stages import Proposal
 from dure.events.templates import escape
 from dure.planner.brief import Brief
 from dure.planner.naming import output_of, step_id, title
@@ -22,7 +21,7 @@ Round = list[PlanStep]
 """Steps that run in parallel, and see the results of all earlier rounds."""
 
 
-async def plan_pattern(brief: Brief, pattern: str) -> Proposal:
+async def plan_pattern(brief: Brief, pattern: str) -> Plan:
     stages = pipeline(pattern)
     if "supervisor" in stages and not brief.model:
         raise Invalid("The supervisor pattern needs a model. Set DURE_MODEL.", code="no_model")
@@ -43,7 +42,7 @@ async def plan_pattern(brief: Brief, pattern: str) -> Proposal:
                     promote=promote,
                 )
     planned = tuple(steps.values())
-    return Proposal(Plan(planned, _answer(planned[len(before) :])))
+    return Plan(planned, _answer(planned[len(before) :]))
 
 
 def bid(card: Card, text: str) -> int | None:

@@ -1,5 +1,6 @@
 """Picks the way to plan that a task calls for."""
 
+from dure.events.stages import Proposal
 from dure.planner.brief import Brief, Outcome
 from dure.planner.continuation import plan_continuation
 from dure.planner.patterns import plan_pattern
@@ -14,7 +15,7 @@ async def propose(brief: Brief) -> Outcome:
     if task.mode == "replan" and task.plan:
         return await replan(brief, task.plan)
     if task.pattern:
-        return await plan_pattern(brief, task.pattern)
+        return Proposal(await plan_pattern(brief, task.pattern))
     if task.earlier:
         return await plan_continuation(brief, task.earlier)
     return await plan_request(brief)

@@ -13,6 +13,11 @@ FINISHED: Final = (Status.DONE, Status.VERIFIED)
 STEPS_SHOWN: Final = 60
 
 
+def result_text(result: StepResult) -> str:
+    """The output, or its summary where it is too large to have come along."""
+    return as_text(result.output) or result.summary or ""
+
+
 def described(plan: Plan, results: Sequence[StepResult]) -> list[dict[str, Any]]:
     """The steps as a model is shown them. Of a long plan, the failed and the last ones."""
     latest = {result.id: result for result in results}

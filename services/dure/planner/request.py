@@ -32,7 +32,7 @@ async def find_candidates(text: str, catalog: Catalog) -> list[Hit]:
     chain = Chain(catalog, text)
     await chain.extend(matching.match(found))
     best = {hit.card.name: hit for hit in matching.candidates(found)}
-    needed = [best.pop(name, None) or Hit(card, 0.0, {}) for name, card in chain.cards.items()]
+    needed = [best.pop(name, Hit(card, 0.0, {})) for name, card in chain.cards.items()]
     hits = [*needed, *best.values()][: max(CANDIDATES, len(needed))]
     if len(hits) < CANDIDATES:
         # Keywords miss what is worded otherwise, and a model can still see the fit.

@@ -27,7 +27,7 @@ async def serve(settings: Settings, life: Lifecycle) -> None:
         planner = Planner(bus, model)
         host = await exits.enter_async_context(Host(bus))
         await host.add(Agent(Card(PLANNER, repeatable=True), planner.turn))
-        await host.add(Agent(Card(LEAD, repeatable=True), Lead(model, settings).turn))
+        await host.add(Agent(Card(LEAD, repeatable=True), Lead(bus, model).turn))
         async with bus.serve(bus.subjects.plan("*"), PlanTask, planner.preview):
             life.ready.set()
             await life.stopping.wait()
