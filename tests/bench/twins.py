@@ -5,6 +5,7 @@ in plain language go one at a time through every service, with the default embed
 """
 
 import asyncio
+import logging
 import random
 import sys
 import tempfile
@@ -54,6 +55,7 @@ async def trial(settings, seed):
 
 
 def main():
+    logging.disable(logging.WARNING)
     print("trial\t1-100\t101-200\tafter the swap: 1-100, 101-200")
     for seed in range(int(sys.argv[1]) if sys.argv[1:] else 5):
         with Nats() as nats, tempfile.TemporaryDirectory() as data:

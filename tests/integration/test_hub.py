@@ -181,6 +181,21 @@ async def test_search_outlives_an_embeddings_endpoint_that_is_down(settings):
             await until(by_meaning)
 
 
+async def test_a_card_that_the_endpoint_refuses_does_not_hold_up_the_others(settings):
+    with EmbeddingServer() as server:
+        async with Stack(settings, "hub") as stack:
+            for card in (WEATHER, Card("toxicologist", "Identifies a poison.")):
+                await announce(stack.bus, card)
+        async with Stack(server.configure(settings), "hub") as stack:
+
+            async def by_meaning():
+                return (await search(stack.bus, "umbrella")).hits
+
+            await until(lambda: any("forecaster" in text for text in server.texts))
+            assert (await until(by_meaning))[0].card == WEATHER
+            assert "not embedded yet" in (await search(stack.bus, "umbrella")).note
+
+
 async def test_the_model_writes_examples_for_a_card_once(settings):
     with ScriptedModel({"requests": ["Should I take a parasol today?"]}) as model:
         async with Stack(replace(model.configure(settings), write_examples=True), "hub") as stack:

@@ -24,7 +24,7 @@ def bag_of_words(text):
 
 
 class EmbeddingServer:
-    """`texts` is all it was asked to embed. While `down`, it answers 503."""
+    """`texts` is all it was asked to embed. While `down`, and for "poison", it answers 503."""
 
     def __enter__(self):
         self.texts, self.keys, self.down = [], set(), False
@@ -33,7 +33,7 @@ class EmbeddingServer:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
-                if outer.down or self.path != "/v1/embeddings":
+                if outer.down or "poison" in str(texts) or self.path != "/v1/embeddings":
                     return self.send_error(503)
                 outer.texts += texts
                 outer.keys.add(self.headers["Authorization"])

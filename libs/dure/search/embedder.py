@@ -3,10 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Final, Protocol
+from typing import Protocol
 
-import httpx
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,9 +14,6 @@ from dure.search.download import ModelFiles, find_model
 from dure.settings import Settings
 
 Vectors = NDArray[np.float32]
-
-ENDPOINT_BATCH: Final = 64
-ENDPOINT_TIMEOUT_S: Final = 30.0
 
 
 class Embedder(Protocol):
@@ -48,6 +43,8 @@ async def load_embedder(settings: Settings) -> Embedder:
     if settings.embedding_model == "none":
         raise Unavailable("embedding_model is set to none.")
     if settings.embedding_url:
+        from dure.search.endpoint import Endpoint  # Its client is slow to import.
+
         return Endpoint(settings.embedding_url, settings.embedding_model, settings.embedding_key)
     model = settings.embedding_model
     try:
@@ -64,50 +61,3 @@ def _load_local(model: str, files: ModelFiles) -> Embedder:
     from dure.search.onnx import LocalModel  # Slow to import, so not on the event loop.
 
     return LocalModel(model, files)
-
-
-class _Embedding(msgspec.Struct):
-    embedding: list[float]
-    index: int = 0
-
-
-class _Embeddings(msgspec.Struct):
-    data: list[_Embedding]
-
-
-class Endpoint:
-    def __init__(self, url: str, model: str, key: str | None) -> None:
-        self.name = model
-        self._url = url.rstrip("/").removesuffix("/embeddings") + "/embeddings"
-        headers = {"Content-Type": "application/json"}
-        if key:
-            headers["Authorization"] = f"Bearer {key}"
-        self._http = httpx.AsyncClient(headers=headers, timeout=ENDPOINT_TIMEOUT_S)
-
-    async def embed(self, texts: Sequence[str]) -> Vectors:
-        rows: list[list[float]] = []
-        try:
-            for start in range(0, len(texts), ENDPOINT_BATCH):
-                rows += await self._call(texts[start : start + ENDPOINT_BATCH])
-            return unit(np.array(rows, np.float32))
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            raise Unavailable(
-                f"the embeddings endpoint failed ({str(error) or type(error).__name__}). "
-                "Check embedding_url, embedding_model and embedding_key."
-            ) from error
-
-    async def _call(self, texts: Sequence[str]) -> list[list[float]]:
-        body = encode({"model": self.name, "input": list(texts)})
-        response = await self._http.post(self._url, content=body)
-        if not response.is_success:
-            raise ValueError(f"HTTP {response.status_code}")
-        data = msgspec.json.decode(response.content, type=_Embeddings).data
-        if len(data) != len(texts):
-            raise ValueError(f"{len(data)} embeddings for {len(texts)} texts")
-        return [item.embedding for item in sorted(data, key=lambda item: item.index)]
-
-    def reads(self, text: str) -> float:
-        return 1.0
-
-    async def aclose(self) -> None:
-        await self._http.aclose()

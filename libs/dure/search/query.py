@@ -1,5 +1,6 @@
 """A request as search reads it: as a whole, and clause by clause."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Final
 
@@ -12,6 +13,7 @@ from dure.search.text import clauses, terms
 END_CHARS: Final = 1_000
 END_CLAUSES: Final = 8
 """A long request is read at its two ends, where the instruction around a pasted text is."""
+EMBED_TIMEOUT_S: Final = 5.0
 READABLE: Final = 0.5
 """The share of a text that the model must know the script of for its vector to mean anything."""
 
@@ -41,7 +43,10 @@ async def read_query(text: str, embedder: Embedder | None) -> Query:
         reason = "the model does not know this script. Set embedding_model to a multilingual one."
         return Query(found, reason=reason)
     try:
-        vectors = await embedder.embed(parts)
+        async with asyncio.timeout(EMBED_TIMEOUT_S):
+            vectors = await embedder.embed(parts)
+    except TimeoutError:
+        return Query(found, reason=f"embedding the text took more than {EMBED_TIMEOUT_S:g} s.")
     except Unavailable as error:
         return Query(found, reason=str(error))
     if len(parts) > 1:

@@ -39,6 +39,7 @@ class Indexer:
         self._unstored: dict[Entry, None] = {}
         """Entries whose vectors the store does not have, oldest first."""
         self._unloaded: list[Entry] = []
+        self._batch = EMBED_BATCH
         self._work = asyncio.Event()
         self._loading = True
         self._complete = asyncio.Event()
@@ -98,11 +99,7 @@ class Indexer:
         if embedder and self._unloaded:
             await self._load(embedder)
         elif embedder and self._unstored:
-            try:
-                await self._embed(embedder)
-            except Unavailable:
-                self._complete.set()  # Searches do not wait for an endpoint that is down.
-                raise
+            await self._embed(embedder)
         else:
             self._work.clear()
             if not self._loading:
@@ -139,9 +136,16 @@ class Indexer:
 
     async def _embed(self, embedder: Embedder) -> None:
         """The newest first, so that a new card does not wait behind a whole catalogue."""
-        batch = list(islice(reversed(self._unstored), EMBED_BATCH))
+        batch = list(islice(reversed(self._unstored), self._batch))
         entries = list(self._current(batch).values())
-        made = list(zip(entries, await embed_entries(embedder, entries), strict=True))
+        try:
+            made = list(zip(entries, await embed_entries(embedder, entries), strict=True))
+        except Unavailable:
+            # Searches do not wait for an endpoint that is down, nor cards for one that it refuses.
+            self._complete.set()
+            self._batch, self._unstored = 1, {batch[0]: None} | self._unstored
+            raise
+        self._batch = min(2 * self._batch, EMBED_BATCH)
         rows = [
             (entry.card.name, vector_key(embedder.name, *entry.texts), vectors.tobytes())
             for entry, vectors in made

@@ -1,6 +1,7 @@
 """Learns from ended runs in batches, off their path. Any number of replicas count each once."""
 
 import asyncio
+import logging
 import time
 from dataclasses import dataclass
 from typing import Final
@@ -17,6 +18,8 @@ from dure.store import learning
 from dure.store.db import Store
 from dure.store.learning import Memory, Owner, Unlearned
 from dure.store.runs import facts_of, read_journals
+
+log = logging.getLogger(__name__)
 
 RUNS_A_BATCH: Final = 100
 TASKS_A_BATCH: Final = 100
@@ -35,6 +38,14 @@ class _Taught:
     run: str
     owner: Owner
     lesson: Lesson
+
+
+def _teaches(run: Unlearned, journal: list[bytes]) -> list[_Taught]:
+    facts = [fact for fact in facts_of(journal) if fact.seq <= run.version]
+    accepted = facts[0]
+    assert isinstance(accepted, RunAccepted)
+    owner = Owner(accepted.principal, accepted.submission.user or "")
+    return [_Taught(run.id, owner, it) for it in lessons(facts) if it.seq > run.learned]
 
 
 class Learner:
@@ -99,13 +110,11 @@ class Learner:
         async with self._store.read() as connection:
             journals = await read_journals(connection, [run.id for run in batch])
         taught = []
-        for run in batch:
-            facts = [fact for fact in facts_of(journals.get(run.id, [])) if fact.seq <= run.version]
-            if facts and isinstance(first := facts[0], RunAccepted):
-                owner = Owner(first.principal, first.submission.user or "")
-                taught += [
-                    _Taught(run.id, owner, it) for it in lessons(facts) if it.seq > run.learned
-                ]
+        for run in (run for run in batch if run.id in journals):
+            try:
+                taught += _teaches(run, journals[run.id])
+            except Exception:  # One run that cannot be read must not end all learning.
+                log.exception("Nothing is learned from a run", extra={"run": run.id})
             await asyncio.sleep(0)
         return taught
 
