@@ -162,6 +162,15 @@ async def test_a_crash_while_sending_is_an_unknown_outcome(app):
     assert len(script.tasks) == 3
 
 
+async def test_a_retry_after_a_cancel_is_a_new_task(app):
+    agent, script = await calling(app.url, repeatable=True), app.state.script
+    asked = (await run_agent(agent, "auth now")).outcome
+    with pytest.raises(Fail):
+        await run_agent(agent, checkpoint=asked.checkpoint, answers={"authorized": False})
+    trial = await run_agent(agent, "end completed", checkpoint={"task_id": script.canceled[0]})
+    assert (trial.output, len(script.tasks)) == ("It ended as completed", 2)
+
+
 async def test_a_task_the_agent_forgot_is_an_unknown_outcome(app):
     with pytest.raises(OutcomeUnknown, match="no longer knows its task gone"):
         await run_agent(await calling(app.url), checkpoint={"task_id": "gone"})
@@ -238,7 +247,7 @@ async def test_a_credential_is_sent_and_never_kept(app):
     sent = app.state.script.messages[0]
     assert (sent["authorization"], sent["x-key"]) == (f"Bearer {SECRET}", SECRET)
     assert isinstance(asked.outcome, Ask)
-    assert trial.output == "You sent Bearer [credential]"
+    assert trial.output == "You sent Bearer [secret]"
     assert SECRET not in repr([trial, asked, raised.value])
 
 

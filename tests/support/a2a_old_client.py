@@ -12,7 +12,7 @@ from a2a.types import TaskQueryParams
 async def main(url, key, plan):
     headers = {"Authorization": f"Bearer {key}"}
     async with httpx.AsyncClient(headers=headers, timeout=60, trust_env=False) as http:
-        card = await A2ACardResolver(http, url).get_agent_card()
+        card = await A2ACardResolver(http, f"{url}/a2a").get_agent_card()
         task_id = None
         for text, streaming in [("Book it", True), ("2", False)]:
             client = ClientFactory(ClientConfig(httpx_client=http, streaming=streaming)).create(

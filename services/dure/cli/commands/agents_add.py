@@ -15,7 +15,6 @@ from dure.cli.output import one_line, print_json, say
 from dure.documents import ENDINGS
 from dure.events.cards import AgentRecord
 from dure.events.errors import Conflict, Invalid
-from dure.events.hub import AddAgent
 from dure.events.reports import AgentList, AgentStatus
 from dure.events.strict import convert
 from dure.worker.a2a.access import Access
@@ -66,7 +65,7 @@ def agents_add(
     before = _status(gateway, card.name)
     if before and before.card.kind != card.kind and not chosen:
         raise Conflict(f"A {before.card.kind} agent is named {card.name!r} too. Give --name.")
-    gateway.post("/v1/agents", AgentRecord, AddAgent(card, msgspec.to_builtins(definition)))
+    gateway.post("/v1/agents", AgentRecord, {"card": card, "definition": definition})
     # Nothing says that an agent known only by its card file is up, so it is not waited for.
     online = _online(
         gateway, card.name, 0 if definition.a2a and not definition.a2a.url else _ONLINE_S

@@ -2,14 +2,15 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from hashlib import sha256
 from typing import Final
 
 from a2a.server.context import ServerCallContext
-from a2a.server.request_handlers.response_helpers import build_error_response
-from a2a.server.routes import create_agent_card_routes
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
 from a2a.server.routes.common import DefaultServerCallContextBuilder
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils.errors import ContentTypeNotSupportedError
+from google.protobuf.json_format import MessageToDict
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -17,6 +18,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message
 
+from dure.events.base import encode
 from dure.gateway.a2a.card import agent_card
 from dure.gateway.a2a.handler import Handler
 from dure.gateway.a2a.tasks import Tasks
@@ -24,6 +26,7 @@ from dure.gateway.core import Gateway
 
 REQUEST_BYTES: Final = 96 * 1024**2
 """Room for 64 MiB of files in base64. Larger ones are uploaded to /v1/files first."""
+_CARD: Final = "/.well-known/agent-card.json"
 
 
 @asynccontextmanager
@@ -37,16 +40,20 @@ async def open_app(gateway: Gateway) -> AsyncIterator[ASGIApp]:
             return JSONResponse(build_error_response(None, refusal))
         return await dispatcher.handle_requests(_bounded(request))
 
-    async def card(request: Request) -> Response:
-        """It names the address that it was asked at, which is the one that reaches this caller."""
-        (route,) = create_agent_card_routes(
-            agent_card(_base_url(request)), cache_control="private, max-age=300"
-        )
-        response: Response = await route.endpoint(request)
-        return response
-
     calls = [Route(path, call, methods=["POST"]) for path in ("/a2a", "/a2a/")]
-    yield Starlette(routes=[*calls, Route("/.well-known/agent-card.json", card)])
+    yield Starlette(routes=[*calls, Route(_CARD, _card), Route(f"/a2a{_CARD}", _card)])
+
+
+async def _card(request: Request) -> Response:
+    """Strict readers of 1.0 refuse the fields that 0.3 requires, so those are given on request."""
+    card = agent_card(_base_url(request))
+    old = request.url.path != _CARD or request.headers.get("a2a-version", "").startswith("0.")
+    body = encode(agent_card_to_dict(card) if old else MessageToDict(card))
+    tag = f'"{sha256(body).hexdigest()[:32]}"'
+    headers = {"Cache-Control": "private, max-age=300", "ETag": tag, "Vary": "A2A-Version"}
+    if request.headers.get("if-none-match") == tag:
+        return Response(status_code=304, headers=headers)
+    return Response(body, headers=headers, media_type="application/json")
 
 
 class _Contexts(DefaultServerCallContextBuilder):

@@ -68,19 +68,20 @@ def _asking(run: RunView, question: Question) -> a2a.Message:
 
 def _history(run: RunView, journal: Iterable[Fact]) -> list[a2a.Message]:
     history: list[a2a.Message] = []
-    command_id = None
+    answered_at = None
     for fact in journal:
         if isinstance(fact, RunAccepted):
             message_id = (fact.submission.id or run.id).removeprefix(ID_PREFIX)
             history.append(said(run, message_id, fact.submission.text or "", by_user=True))
         elif isinstance(fact, QuestionAsked):
             history.append(_asking(run, fact.question))
-        elif isinstance(fact, CommandTaken):
-            command_id = fact.id.removeprefix(ID_PREFIX)
         elif isinstance(fact, QuestionAnswered):
             text = as_text(fact.values.get(FREE_TEXT.name, fact.values))
-            history.append(said(run, command_id or f"{run.id}-{fact.seq}", text, by_user=True))
-            command_id = None
+            history.append(said(run, f"{run.id}-{fact.seq}", text, by_user=True))
+            answered_at = fact.at
+        elif isinstance(fact, CommandTaken) and fact.at == answered_at:
+            answer = next(sent for sent in reversed(history) if sent.role == a2a.Role.ROLE_USER)
+            answer.message_id, answered_at = fact.id.removeprefix(ID_PREFIX), None
     return history
 
 

@@ -11,6 +11,7 @@ import httpx
 from dure.events.errors import Forbidden, Invalid, TooLarge, Unavailable
 from dure.worker.a2a.cards import parse_card
 from dure.worker.a2a.spec import A2ASpec
+from dure.worker.redaction import redacted
 from dure.worker.secrets import read_secret
 
 T = TypeVar("T")
@@ -66,8 +67,7 @@ class Access:
         """Takes out credentials that the agent repeats, as replies are journalled."""
         clean: Any = value
         if isinstance(value, str):
-            for secret in self._secrets:
-                clean = clean.replace(secret, "[credential]")
+            clean = redacted(value, self._secrets)
         elif isinstance(value, dict):
             clean = {self.scrub(key): self.scrub(item) for key, item in value.items()}
         elif isinstance(value, list):

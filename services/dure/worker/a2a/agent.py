@@ -67,7 +67,9 @@ class Remote:
             if self.spec.extensions:
                 http.headers["A2A-Extensions"] = ", ".join(self.spec.extensions)
             streaming = card.streaming and self.spec.streaming
-            return await _Turn(self, _client(card, http, streaming), streaming, task).run()
+            # A second listener makes servers on the 0.3 SDK store each appended chunk twice.
+            subscribes = streaming and card.interface.version == "1.0"
+            return await _Turn(self, _client(card, http, streaming), subscribes, task).run()
 
 
 def _client(card: RemoteCard, http: httpx.AsyncClient, streaming: bool) -> Client:
@@ -93,12 +95,14 @@ def _client(card: RemoteCard, http: httpx.AsyncClient, streaming: bool) -> Clien
 class _Turn:
     """From a message, or from a checkpoint, until the remote task ends or asks."""
 
-    def __init__(self, remote: Remote, client: Client, streaming: bool, task: Task) -> None:
-        self._remote, self._client, self._streaming, self._task = remote, client, streaming, task
+    def __init__(self, remote: Remote, client: Client, subscribes: bool, task: Task) -> None:
+        self._remote, self._client, self._task = remote, client, task
+        self._subscribes = subscribes
         self._scrub = remote.access.scrub
         saved = msgspec.convert(task.checkpoint or {}, Saved)
         self._saved = saved if saved.feedback == task.feedback else Saved()
         self._tracked = Tracked(self._saved.task_id, self._saved.context_id, self._saved.asked)
+        self._may_repeat = remote.repeatable or task.step.resolution == "retry"
         self._written = ""
         self._objection = ""
         """Why the agent did not take the last answer."""
@@ -120,7 +124,7 @@ class _Turn:
 
     async def _start(self) -> None:
         task, remote = self._task, self._remote
-        if self._saved.message_id and not (remote.repeatable or task.step.resolution):
+        if self._saved.message_id and not self._may_repeat:
             raise OutcomeUnknown(
                 f"A worker was lost as it sent message {self._saved.message_id}, "
                 "so the agent may or may not have started on it."
@@ -144,9 +148,15 @@ class _Turn:
     async def _resume(self) -> None:
         """The task may have moved on by itself, or have had its answer from a lost worker."""
         await self._refresh()
+        canceled = self._tracked.task.status.state == State.TASK_STATE_CANCELED
+        if canceled and self._may_repeat:  # As the attempt before this one did when it timed out.
+            self._saved, self._tracked, self._written = Saved(), Tracked("", "", ""), ""
+            await self._start()
+        elif self._tracked.stale and not self._has_arrived():
+            await self._answer()
+
+    async def _answer(self) -> None:
         saved, answers = self._saved, self._task.answers
-        if not self._tracked.stale or self._has_arrived():
-            return
         values = {name: answers[name] for name in saved.fields if name in answers}
         if not values:
             self._tracked.answered = ""  # The step was retried with its question still open.
@@ -208,7 +218,7 @@ class _Turn:
                     tracked.answered = ""  # It took the answer and still asks, so ask again.
 
     async def _listen(self, news: asyncio.Event) -> None:
-        if not self._streaming:
+        if not self._subscribes:
             return
         events: Any = self._client.subscribe(a2a.SubscribeToTaskRequest(id=self._tracked.task.id))
         with suppress(*CALL_ERRORS):

@@ -1,0 +1,4 @@
+description: Sorts lines and drops repeats.
+repeatable: true
+command:
+  run: [sort, -u]
