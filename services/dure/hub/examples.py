@@ -45,8 +45,10 @@ class ExampleWriter:
         self._wanted[name] = None
         self._work.set()
 
-    async def work(self) -> None:
+    async def rest(self) -> None:
         await self._work.wait()
+
+    async def work(self) -> None:
         names = list(self._wanted)[:AT_ONCE]
         for outcome in await asyncio.gather(*map(self._write, names), return_exceptions=True):
             if isinstance(outcome, BaseException):

@@ -91,9 +91,11 @@ class Indexer:
             if self.index.embedder is None:
                 await asyncio.sleep(RELOAD_S)
 
+    async def rest(self) -> None:
+        await self._work.wait()
+
     async def work(self) -> None:
         """One round: reads new cards, then finds or makes vectors for some of them."""
-        await self._work.wait()
         await self._read_cards()
         embedder = self.index.embedder
         if embedder and self._unloaded:

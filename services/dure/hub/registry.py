@@ -72,9 +72,11 @@ class Registry:
             )
         )
 
-    async def tick(self) -> None:
-        """Takes silent workers offline, and makes up for a lost `CatalogChanged`."""
+    async def rest(self) -> None:
         await asyncio.sleep(TICK_S)
+
+    async def work(self) -> None:
+        """Takes silent workers offline, and makes up for a lost `CatalogChanged`."""
         if not self._bus.nats.is_connected:
             return
         self._presence.advance(TICK_S)

@@ -1,10 +1,6 @@
 """Wires the hub."""
 
-import asyncio
-import logging
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from typing import Final
 
 from dure.bus import Bus, Lifecycle, open_bus
 from dure.bus.lifecycle import background
@@ -20,6 +16,7 @@ from dure.events.hub import (
 )
 from dure.events.learning import Learned, LearningCall
 from dure.hub.catalog import Catalog
+from dure.hub.chores import Chore, repeat
 from dure.hub.indexer import Indexer
 from dure.hub.learning.experience import Experience
 from dure.hub.learning.learner import Learner
@@ -27,12 +24,6 @@ from dure.hub.registry import Registry, operators_only
 from dure.settings import ConfigError, Settings
 from dure.store.db import Store, open_store
 from dure.store.deployment import pair
-
-log = logging.getLogger(__name__)
-
-Round = Callable[[], Awaitable[None]]
-
-PAUSE_MAX_S: Final = 30.0
 
 
 async def serve(settings: Settings, life: Lifecycle) -> None:
@@ -66,14 +57,13 @@ class Hub:
         await registry.load()
         async with self._store.read() as connection:
             await self._experience.follow(connection)
-        rounds: list[Round] = [registry.tick, self._indexer.work, self._learner.work]
-        rounds += self._example_rounds(stack)
-        await enter(background(self._indexer.load_model(), *map(_repeat, rounds)))
+        chores: list[Chore] = [registry, self._indexer, self._learner, *self._writers(stack)]
+        await enter(background(self._indexer.load_model(), *map(repeat, chores)))
         await enter(bus.serve(announcements, Announce, registry.announce))
         await enter(bus.serve(bus.subjects.hub("*"), HubCall, self._answer))
         await enter(bus.serve(bus.subjects.learning("*"), LearningCall, self._answer_learning))
 
-    def _example_rounds(self, stack: AsyncExitStack) -> list[Round]:
+    def _writers(self, stack: AsyncExitStack) -> list[Chore]:
         if not self._settings.write_examples:
             return []
         from dure.hub.examples import ExampleWriter  # The model's client is slow to import.
@@ -87,7 +77,7 @@ class Hub:
         for name, listing in self._catalog.listings.items():
             if listing.written is None:
                 writer.want(name)
-        return [writer.work]
+        return [writer]
 
     async def _answer(self, principal: str, call: HubCall) -> object:
         await self._catalog.refresh()
@@ -112,16 +102,3 @@ class Hub:
         operators_only(principal, "see or reset what was learned")
         self._learner.poke()
         return await self._experience.answer(call)
-
-
-async def _repeat(round_: Round) -> None:
-    """Background work outlives a store, an endpoint or a model that is down."""
-    pause_s = 0.5
-    while True:
-        try:
-            await round_()
-            pause_s = 0.5
-        except Exception as error:
-            log.warning("%s failed, and is tried again: %r", round_.__qualname__, error)
-            await asyncio.sleep(pause_s)
-            pause_s = min(2 * pause_s, PAUSE_MAX_S)

@@ -55,6 +55,7 @@ class Learner:
         self._indexer = indexer
         self._routing = asyncio.Event()
         self._epoch: int | None = None
+        self._behind = True
         self._through = 0.0
         self._sweep_at = 0.0
 
@@ -62,21 +63,23 @@ class Learner:
         """Something is being routed, so fresh outcomes matter."""
         self._routing.set()
 
+    async def rest(self) -> None:
+        if not self._behind:
+            await asyncio.sleep(BUSY_S)
+            await wait_until(self._routing, IDLE_S)
+            self._routing.clear()
+
     async def work(self) -> None:
         now = time.time()
         async with self._store.read() as connection:
             await self._experience.follow(connection)
             since = self._since(now)
             batch = await learning.unlearned(connection, since, RUNS_A_BATCH)
-        behind = len(batch) == RUNS_A_BATCH
-        through = batch[-1].updated_at if behind else now
+        self._behind = len(batch) == RUNS_A_BATCH
+        through = batch[-1].updated_at if self._behind else now
         if batch or through > self._experience.marks.through + MARK_S:
             await self._learn(batch, through)
         self._through = through
-        if not behind:
-            await asyncio.sleep(BUSY_S)
-            await wait_until(self._routing, IDLE_S)
-            self._routing.clear()
 
     def _since(self, now: float) -> float:
         marks = self._experience.marks
