@@ -43,7 +43,7 @@ chaos: servers ## Kill and freeze real processes under load
 bench: servers ## Measure speed beside the peers
 	$(BIN)/python -m tests.bench $(ARGS)
 
-test-model: servers ## Try the model at DURE_MODEL and DURE_MODEL_URL
+test-model: servers ## Send requests to a real, tiny model (installs PyTorch under ~/.cache/dure)
 	$(BIN)/python -m tests.real_model $(ARGS)
 
 pins: $(BIN)/python ## Write the pinned requirements; ARGS=--upgrade moves them on

@@ -15,7 +15,7 @@ from dure.cli.questions import at_a_terminal, describe, read_reply
 from dure.events import facts
 from dure.events.commands import Submission
 from dure.events.errors import Conflict, Invalid, NotFound, Unavailable
-from dure.events.views import RunStatus, RunView
+from dure.events.views import RunStatus, RunView, Status
 
 Listener = Callable[[facts.Event, bool], None]
 """Is given each event, and whether it is news."""
@@ -91,16 +91,31 @@ class _Follower:
         events = self._gateway.events(self._view.id, self._seq)
         with self._progress.showing(), closing(events):
             for event in events:
-                news = event.seq > self._since or not event.seq
-                self._progress.apply(event, news)
-                if self._on_event:
-                    self._on_event(event, news)
-                self._seq = event.seq or self._seq
-                if self._may_stop_at(event) and self._seq > self._view.seq:
-                    self._view = self._gateway.read_patiently(self._view.id)
+                if event:
+                    self._take(event)
+                else:
+                    self._check_on_it()
                 if self._has_arrived(until_asked):
                     break
         return self._view
+
+    def _take(self, event: facts.Event) -> None:
+        news = event.seq > self._since or not event.seq
+        self._progress.apply(event, news)
+        if self._on_event:
+            self._on_event(event, news)
+        self._seq = event.seq or self._seq
+        if self._may_stop_at(event) and self._seq > self._view.seq:
+            self._view = self._gateway.read_patiently(self._view.id)
+        if isinstance(event, facts.RunEnded) and event.at == self._view.ended_at:
+            self._seq = self._view.seq  # The stream ends here, though the journal may go on.
+
+    def _check_on_it(self) -> None:
+        self._view = view = self._gateway.read_patiently(self._view.id)
+        if view.status.ended:
+            self._seq = view.seq
+        elif not any(step.status is Status.WORKING for step in view.steps):
+            self._progress.explain(view.waiting)
 
     def _may_stop_at(self, event: facts.Event) -> bool:
         if isinstance(event, facts.StepBlocked):

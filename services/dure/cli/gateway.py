@@ -110,33 +110,35 @@ class Gateway:
             while chunk := reply.read(1 << 20):
                 yield chunk
 
-    def events(self, run_id: str, seq: int = 0) -> "Generator[Event, None, None]":
-        """Each fact after `seq`, and live progress. It reconnects until the caller stops."""
+    def events(self, run_id: str, seq: int = 0) -> "Generator[Event | None, None, None]":
+        """Each fact after `seq`, and live progress. It reconnects until the caller stops.
+
+        None marks a silence, or the end of the stream.
+        """
         heard_at = time.monotonic()
         while True:
             try:
                 for event in self._events(run_id, seq):
                     heard_at = time.monotonic()
-                    if event:
-                        seq = event.seq or seq
-                        yield event
+                    seq = (event and event.seq) or seq
+                    yield event
+                yield None
             except Unavailable:
                 if time.monotonic() - heard_at > _OUTAGE_S:
                     raise
             time.sleep(_RETRY_S)
 
     def _events(self, run_id: str, seq: int) -> "Iterator[Event | None]":
-        """None is a sign of life, or an event from a newer version."""
         from dure.events.facts import Event
 
         headers = {"Last-Event-ID": str(seq)} if seq else {}
         with self._open("GET", run_path(run_id, "events"), headers=headers) as reply:
             for line in reply:
-                event: Event | None = None
-                if line.startswith(b"data:"):
-                    with suppress(msgspec.DecodeError):
-                        event = decode(line[5:], Event)
-                yield event
+                if line.startswith(b":"):
+                    yield None
+                elif line.startswith(b"data:"):
+                    with suppress(msgspec.DecodeError):  # It is from a newer version.
+                        yield decode(line[5:], Event)
 
     @contextmanager
     def _open(

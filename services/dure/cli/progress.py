@@ -83,6 +83,7 @@ class Progress:
         self._console = Console(stderr=True)
         self._lines = not quiet and not self._console.is_terminal
         self._spinner = Spinner("dots", style="cyan")
+        self._waiting: str | None = None
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -94,6 +95,7 @@ class Progress:
 
     def apply(self, event: facts.Event, news: bool = True) -> None:
         """What is not `news` happened before the command began, and gets no line."""
+        self._waiting = None
         if isinstance(event, facts.PlanAdopted):
             self.rows |= {step.id: Row(step.id, step.agent) for step in event.steps}
         elif isinstance(event, facts.StepAdded):
@@ -106,6 +108,12 @@ class Progress:
                 said = f": {row.note}" if row.note else ""
                 took = f" in {row.took}" if row.ended_at and row.took else ""
                 warn(one_line(f"{row.name} ({row.agent}) {word}{took}{said}", _NOTE_CELLS))
+
+    def explain(self, waiting: str | None) -> None:
+        """Says why nothing is happening, until something does."""
+        if waiting and waiting != self._waiting and self._lines:
+            warn(one_line(waiting))
+        self._waiting = waiting
 
     def render(self) -> RenderableType:
         rows = [row for row in list(self.rows.values()) if not (row.stage and _is_over(row))]
@@ -123,6 +131,8 @@ class Progress:
             if row.stage and row.text:
                 lines = inert(row.text).splitlines()[-_DRAFT_LINES:]
                 parts.append(Text("\n".join(lines), "dim", no_wrap=True, overflow="ellipsis"))
+        if waiting := self._waiting:
+            parts.append(Text(one_line(waiting), "yellow"))
         return Group(*parts)
 
     def _cells(self, row: Row) -> list[RenderableType]:

@@ -60,5 +60,5 @@ def prepare_nats(settings: Settings) -> tuple[str, list[str]]:
     port = available_port("127.0.0.1", port)
     store_bytes = 8 * settings.stream_max_bytes
     write_private(path, nats_config(port, settings.data_dir / "nats", store_bytes, password))
-    command = ["/bin/sh", "-c", _TETHER, "sh", program, "-c", str(path)]
+    command = ["/bin/sh", "-c", _TETHER, "nats-tether", program, "-c", str(path)]
     return f"nats://{USER}:{password}@127.0.0.1:{port}", command
