@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from dure.sdk import DureError, Fail, Output, Task, agent
+from tests.support.plans import finish
 from tests.support.stack import Stack
 
 
@@ -30,17 +31,12 @@ async def dure(database):
         yield stack
 
 
-async def finish(dure, *steps, text=None, **plan):
-    run = await dure.client.submit(text, plan={"steps": list(steps), **plan})
-    return await run.result()
-
-
 async def test_results_flow_through_templates(dure):
     result = await finish(
         dure,
         {"id": "a", "agent": "shout"},
         {"id": "b", "agent": "echo", "input": {"said": "{{a.output}}", "n": [1, 2]}},
-        text="hi {{a.output}} \x00 😀",
+        fields={"text": "hi {{a.output}} \x00 😀"},
         answer="{{b.output.said}}/{{b.output.n.1}}",
     )
     assert (result.status, result.answer) == ("completed", "HI {{A.OUTPUT}} \x00 😀/2")
@@ -93,7 +89,12 @@ async def test_for_each_when_and_continue(dure):
     result = await finish(
         dure,
         {"id": "list", "agent": "echo", "input": ["a", "b", "c"]},
-        {"id": "each", "agent": "shout", "for_each": "{{list.output}}", "input": "{{index}}{{item}}"},
+        {
+            "id": "each",
+            "agent": "shout",
+            "for_each": "{{list.output}}",
+            "input": "{{index}}{{item}}",
+        },
         {"id": "never", "agent": "echo", "when": "{{each.output.0}} == other"},
         {"id": "bad", "agent": "broken", "on_failure": "continue"},
         answer="{{each.output}}|{{never.output}}|{{bad.output}}",

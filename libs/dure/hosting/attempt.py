@@ -32,6 +32,7 @@ _QUIET_S: Final = 0.1
 _NEWS_S: Final = 0.03
 _FRESH_S: Final = 3.0
 """An older request may have been withdrawn, so it is claimed first."""
+_FROZEN_S: Final = 1.0
 _TEXT_CHARS: Final = 32_000
 _NOTHING: Final = Report()
 _STOPPING: Final = "Its worker stopped."
@@ -235,9 +236,13 @@ class Attempt:
             self._send()
             if self.stopped:
                 return
+            sent_at = time.monotonic()
             await wait_until(self._verdict, wait_s)
             if self.stopped:
                 return
+            if time.monotonic() - sent_at > wait_s + _FROZEN_S:
+                # This process stood still, and its lease may have run out since the verdict.
+                first = self._number + 1
             wait_s = min(wait_s * 2, self.request.lease_s * 0.3)
 
     def hear(self, verdict: Verdict) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from dure.events import facts as f
-from dure.events.cards import RESERVED_NAMES
 from dure.events.values import APPROVED, Usage
 from dure.events.views import Status
 from dure.runs import graph
-from dure.runs.state import LEASED, STAGES, Run, Step
+from dure.runs.state import LEASED, OWN_ROLES, STAGES, Run, Step
 from dure.runs.transitions import MOVES, TRANSITIONS, IllegalTransition
 
 
@@ -53,7 +52,7 @@ def _held(run: Run, step: Step, fact: f.StepHeld) -> None:
 
 def _requested(run: Run, step: Step, fact: f.StepRequested) -> None:
     graph.set_begun(run, step, True)
-    run.spent += not step.attempt and step.agent not in RESERVED_NAMES
+    run.spent += not step.attempt and step.role not in OWN_ROLES
     step.requested, step.attempt, step.turn = fact, fact.attempt, fact.turn
     step.fresh = step.resumed = False
     step.taken = step.held = step.news_at = step.turn_usage = None

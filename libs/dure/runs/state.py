@@ -12,6 +12,8 @@ from dure.events.work import StepResult
 
 STAGES: Final = frozenset({"classify", "plan", "approve", "answer"})
 """Roles of the steps that take a run from request to answer, one at a time."""
+OWN_ROLES: Final = STAGES | {"check", "standin"}
+"""Steps that Dure adds to do its own job, which no budget holds back."""
 LEASED: Final = frozenset({Status.ACKNOWLEDGED, Status.WORKING})
 ACTIVE: Final = LEASED | {Status.REQUESTED}
 NEVER: Final = float("inf")

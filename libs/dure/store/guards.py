@@ -23,6 +23,10 @@ _ROW: Final = (*_HOLDER, guards.c.name == bindparam("key"))
 _WAITS: Final = guards.c.slot.is_(None)
 
 
+Committed = Iterable[tuple[Run, Sequence[f.Fact]]]
+Rows = list[dict[str, Any]]
+
+
 class Grant(NamedTuple):
     run: str
     step: str
@@ -47,11 +51,10 @@ def row(run: Run, holder: str | None, holding: Holding, key: f.Key) -> dict[str,
     }
 
 
-async def write(
-    connection: AsyncConnection, changes: Iterable[tuple[Run, Sequence[f.Fact]]]
-) -> None:
+def changes(committed: Committed) -> tuple[Rows, Rows, Rows]:
+    """The rows to delete, to add, and to mark as told, in that order."""
     released, wanted, told = [], [], []
-    for run, facts in changes:
+    for run, facts in committed:
         for fact in facts:
             if type(fact) is f.KeysReleased:
                 released += [
@@ -63,6 +66,11 @@ async def write(
                 holding = run.holdings.get(fact.step)
                 if holding and holding.ticket == fact.seq:
                     wanted += [row(run, fact.step, holding, key) for key in holding.wanted]
+    return released, wanted, told
+
+
+async def write(connection: AsyncConnection, committed: Committed) -> None:
+    released, wanted, told = changes(committed)
     if released:
         await connection.execute(delete(guards).where(*_ROW), released)
     if wanted:

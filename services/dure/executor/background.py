@@ -59,11 +59,11 @@ async def background(store: Store, of: Background, memory: list[str]) -> RunBega
         parameters,
         tuple(turn for _, turn in sorted(said, key=lambda pair: pair[0])),
         tuple(sorted(questions, key=lambda one: one.question.asked_at)),
-        _earlier(loaded[last_planned]) if last_planned in loaded else None,
+        earlier_run(loaded[last_planned]) if last_planned in loaded else None,
     )
 
 
-def _earlier(run: Run) -> EarlierRun:
+def earlier_run(run: Run) -> EarlierRun:
     assert run.plan
     results = tuple(context.brief(run.steps[spec.id]) for spec in run.plan.steps)
     plan = Plan(run.plan.steps, run.plan.answer, run.plan.max_parallel)

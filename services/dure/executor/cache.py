@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Final
 
 from dure.events.views import RunStatus
+from dure.executor.core.outlook import outlook
 from dure.runs.state import NEVER, Run
 
 _TICK_AGAIN_S: Final = 3.0
@@ -24,11 +25,6 @@ class Entry:
         self.used_at = 0.0
         self.armed_at = NEVER
         self.timer: asyncio.TimerHandle | None = None
-
-
-def outlook(run: Run) -> tuple[object, ...]:
-    """A waiting caller is told whenever this changes."""
-    return run.ended and run.ended.seq, run.unknown, *run.questions.values()
 
 
 class Cache:

@@ -14,18 +14,19 @@ from dure.events.base import encode
 from dure.events.errors import DureError, Problem
 from dure.events.subjects import SAFE_TOKEN
 from dure.executor import dead_letters
-from dure.executor.cache import Cache, Entry, outlook
+from dure.executor.cache import Cache, Entry
 from dure.executor.catalog import Catalog
 from dure.executor.core.decide import decide
 from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import Granted, Received, Relayed, Steered, Submitted, Tick, World
+from dure.executor.core.outlook import due_at, outlook
 from dure.executor.inbox import Batch, Inbox, Item, Unreadable
 from dure.executor.lookups import Lookups
 from dure.executor.memory import Memory
 from dure.executor.outages import is_outage, outages_tolerated
 from dure.executor.sending import Sender, reject
 from dure.runs.apply import replay
-from dure.runs.state import NEVER, Run
+from dure.runs.state import Run
 from dure.runs.view import view
 from dure.store import commits, guards, tables
 from dure.store.commits import Change
@@ -36,7 +37,6 @@ from dure.telemetry import runs as telemetry
 
 log = logging.getLogger(__name__)
 
-_RESULT_AGAIN_S: Final = 5.0
 _STALL_S: Final = 2.0
 _FAULT: Final = Problem("not_applied", "The executor could not apply this. Its log says why.", 500)
 
@@ -153,9 +153,7 @@ class Engine:
             select(runs.c.id, runs.c.due_at).where(runs.c.id.in_(run_ids))
         )
         journals = await read_journals(connection, run_ids)
-        return [
-            Entry(replay(facts_of(journals[run])), due_at, reloaded=True) for run, due_at in due
-        ]
+        return [Entry(replay(facts_of(journals[run])), at, reloaded=True) for run, at in due]
 
     async def _decide(self, turns: list[Turn]) -> None:
         now = time.time()
@@ -180,15 +178,7 @@ class Engine:
         run = d.run
         entry = turn.entry = turn.entry or Entry(run, None, reloaded=False)
         turn.tell = d.announce or outlook(run) != entry.shown
-        wanted = run.wake_at
-        if run.ended:
-            # It stays due until the bus has confirmed its result.
-            wanted = min(wanted, d.now + _RESULT_AGAIN_S if turn.tell else entry.due_at or NEVER)
-        # A time that is early enough is left alone, which spares the index a write.
-        stands = entry.due_at is not None and d.now < entry.due_at <= wanted < NEVER
-        turn.change = Change(
-            run, d.facts, entry.due_at if stands else None if wanted == NEVER else wanted
-        )
+        turn.change = Change(run, d.facts, due_at(run, entry.due_at, d.now, told=turn.tell))
 
     async def _catch_up(self, run_id: str, items: list[Item]) -> None:
         """Decides again for one run that lost a race, or whose batch held a bad message."""

@@ -4,6 +4,8 @@ from hashlib import blake2b
 from heapq import heappop, heappush
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from dure.events import facts as f
 from dure.events.base import as_text, encode
 from dure.events.cards import RESERVED_NAMES, Card
@@ -22,7 +24,7 @@ from dure.executor.core import (
     routing,
 )
 from dure.executor.core.decision import Decision, Dispatch
-from dure.runs.state import Run, Step
+from dure.runs.state import OWN_ROLES, Run, Step
 
 _RESEND_S: Final = 5.0
 _RESEND_MAX_S: Final = 45.0
@@ -125,7 +127,7 @@ def _digest(run: Run, step: Step, card: Card | None, work: Work) -> str | None:
 
 def _within_budget(d: Decision, step: Step) -> bool:
     budget = d.run.accepted.submission.budget
-    if not budget or step.agent in RESERVED_NAMES:
+    if not budget or step.role in OWN_ROLES:
         return True
     if budget.steps and not step.attempt and d.run.spent >= budget.steps:
         failures.stop(d, f"The run has used its budget of {budget.steps:,} steps.")
@@ -212,7 +214,7 @@ def review_requested(d: Decision, step: Step) -> None:
         _request(d, step, queue, work)
         return
     if step.held:
-        d.record(f.StepRequested(*(getattr(requested, name) for name in requested.__match_args__)))
+        d.record(replace(requested))
     _send(d, step, work, again=True)
     d.wake(step.id, step.resend_at)
 

@@ -1,0 +1,1 @@
+"""A seeded simulation of the pure core under loss, repeats, reordering, crashes and races."""
