@@ -15,6 +15,7 @@ from nats.js.errors import APIError, NotFoundError
 from sqlalchemy import Column, Integer, Table, Text, select
 
 from dure.bus import Bus
+from dure.events.subjects import speaker
 from dure.settings import ConfigError
 from dure.store.db import Store, metadata
 
@@ -46,11 +47,13 @@ async def stored_id(store: Store, namespace: str) -> str | None:
 
 
 async def bus_id(bus: Bus) -> str | None:
+    """The id ends the one message's subject. Fetching a message while it is being stored can
+    crash nats-server 2.9.10, so subjects are listed instead."""
     try:
-        kept = await bus.jetstream.get_last_msg(bus.subjects.stream(STREAM), _subject(bus))
+        info = await bus.jetstream.stream_info(bus.subjects.stream(STREAM), _subject(bus, "*"))
     except NotFoundError:
         return None
-    return (kept.data or b"").decode()
+    return next(map(speaker, info.state.subjects or ()), None)
 
 
 def require_same(stored: str | None, on_bus: str | None, namespace: str) -> None:
@@ -89,7 +92,7 @@ async def mark_bus(bus: Bus, own: str, *, create: bool) -> None:
         if create:
             await create_stream(bus)
         try:
-            await bus.jetstream.publish(_subject(bus), own.encode())
+            await bus.jetstream.publish(_subject(bus, own), b"")
         except APIError as error:
             if error.err_code != _FULL:
                 raise
@@ -100,7 +103,7 @@ async def create_stream(bus: Bus) -> None:
     """It takes one message, so of two databases that start at once, one wins."""
     config = api.StreamConfig(
         name=bus.subjects.stream(STREAM),
-        subjects=[_subject(bus)],
+        subjects=[_subject(bus, "*")],
         max_msgs=1,
         max_bytes=4_096,
         discard=api.DiscardPolicy.NEW,
@@ -112,5 +115,5 @@ async def create_stream(bus: Bus) -> None:
         await bus.jetstream.add_stream(config)
 
 
-def _subject(bus: Bus) -> str:
-    return f"{bus.subjects.namespace}.deployment"
+def _subject(bus: Bus, own: str) -> str:
+    return f"{bus.subjects.namespace}.deployment.{own}"
