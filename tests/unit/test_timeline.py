@@ -5,7 +5,7 @@ from dure.events.commands import Submission
 from dure.events.plans import PlanStep
 from dure.events.values import Need, Result
 from dure.events.views import RunStatus
-from dure.gateway.timeline import timeline
+from dure.gateway.timeline import timeline_of
 
 
 def journal(*timed):
@@ -32,7 +32,7 @@ def test_a_step_is_split_into_queued_working_and_waiting_for_a_person():
         (6, f.StepAcknowledged("a", "w2", "t2", taken_at=6)),
         (7, f.StepBlocked("a", "person", Need("Which account?"))),
     )
-    report = timeline(facts, now=60)
+    report = timeline_of(facts, now=60)
     first, second = report.steps
     assert (report.ended, report.until, first.attempts, first.status) == (False, 60, 2, "blocked")
     assert phases(first) == [
@@ -54,6 +54,6 @@ def test_a_worker_whose_clock_is_behind_makes_no_time_run_backwards():
         (6, f.StepRequested("b", "mail", 1)),
         (9, f.RunEnded(RunStatus.CANCELED)),
     )
-    report = timeline(facts, now=60)
+    report = timeline_of(facts, now=60)
     assert phases(report.steps[0]) == [("queued", 5, 5, 1), ("working", 5, 6, 1)]
     assert (phases(report.steps[1]), report.until) == ([("queued", 6, 9, 1)], 9)

@@ -202,7 +202,7 @@ async def journal_lengths(store: Store, run_ids: Sequence[str]) -> dict[str, int
         for start in range(0, len(run_ids), _IDS_PER_QUERY):
             some = runs.c.id.in_(run_ids[start : start + _IDS_PER_QUERY])
             rows = await connection.execute(select(runs.c.id, runs.c.version).where(some))
-            lengths.update(rows.tuples().all())
+            lengths |= {row.id: row.version for row in rows}
     return lengths
 
 

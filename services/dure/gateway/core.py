@@ -1,7 +1,6 @@
 """What a caller can do, whatever the protocol. Another principal's run or file is not found."""
 
 import asyncio
-import time
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -12,19 +11,19 @@ from msgspec.structs import replace
 from dure.bus import Bus, Lifecycle
 from dure.events.commands import Command, Resolve, Steering, Submission
 from dure.events.errors import TooLarge
-from dure.events.facts import Event, Fact
+from dure.events.facts import Event, Fact, RunEnded, RunReopened
 from dure.events.hub import HubCall
-from dure.events.reports import RunFilter, RunPage, Timeline
+from dure.events.reports import RunFilter, RunPage
 from dure.events.values import FileRef
 from dure.events.views import RunStatus, RunView
 from dure.gateway.access import Caller, Keyring, operator_token
 from dure.gateway.admission import Admission
 from dure.gateway.arrivals import Arrivals
 from dure.gateway.stored import Followed, StoredRun, no_such_run
-from dure.gateway.timeline import timeline
 from dure.sdk import Client, Run
 from dure.store import files, listing
 from dure.store.db import Store
+from dure.store.runs import read_journal
 
 _ACCEPT_S: Final = 20.0
 _ROUTE_S: Final = 20.0
@@ -82,30 +81,39 @@ class Gateway:
                     return view
         return await run.read()
 
-    async def journal(self, caller: Caller, run_id: str, after: int = 0) -> list[Fact]:
-        return await (await self._run(caller, run_id)).journal(after)
-
-    async def timeline(self, caller: Caller, run_id: str) -> Timeline:
-        if not (facts := await self.journal(caller, run_id)):
+    async def journal(self, caller: Caller, run_id: str) -> list[Fact]:
+        if not (facts := await (await self._run(caller, run_id)).journal()):
             raise no_such_run(run_id)
-        return timeline(facts, time.time())
+        return facts
 
     async def has_more(self, caller: Caller, run_id: str, after: int) -> bool:
-        """Whether `follow` would give anything."""
+        """False once the run has ended, and `after` is at or past its end."""
         head = await listing.head_of(self.store, run_id)
         if head is None or caller.reach not in (None, head.principal):
             raise no_such_run(run_id)
-        return head.seq > after or not RunStatus(head.status).ended
+        if not RunStatus(head.status).ended:
+            return True
+        facts = await read_journal(self.store, run_id, after)
+        return any(isinstance(fact, RunEnded) for fact in facts)
 
     async def follow(
         self, caller: Caller, run_id: str, after: int = 0
     ) -> AsyncGenerator[Event, None]:
-        """Each fact after `after` once and in order, with live progress, until the run ends."""
+        """Each fact after `after` once and in order, with live progress, up to `run.ended`."""
+        if after and not await self.has_more(caller, run_id, after):
+            return
         run = await self._run(caller, run_id)
+        # Facts can follow the end, such as feedback. They are told only if the run opens again.
+        held: list[Event] | None = None
         with self._followed.including(run_id):
             async with aclosing(run.events(after)) as events:
                 async for event in events:
-                    yield event
+                    if held is not None and not isinstance(event, RunReopened):
+                        held.append(event)
+                        continue
+                    for due in (*(held or ()), event):
+                        yield due
+                    held = [] if isinstance(event, RunEnded) else None
 
     async def steer(self, caller: Caller, command: Steering) -> RunView:
         if isinstance(command, Resolve):

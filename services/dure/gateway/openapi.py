@@ -69,6 +69,7 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Schema], components: Schem
         "parameters": parameters + endpoint.openapi.get("parameters", []),
         "responses": {
             **_success(endpoint, schemas),
+            **endpoint.openapi.get("responses", {}),
             "default": {"description": "What went wrong, and the fix", **problem},
         },
     }

@@ -94,20 +94,25 @@ def _task(run: Run, step: Step) -> reports.BoardTask:
     )
 
 
+def unknown_outcomes(caller: Caller, run: Run) -> tuple[reports.UnknownOutcome, ...]:
+    """They are for operators to settle. Others see only that the run is blocked."""
+    return tuple(
+        reports.UnknownOutcome(step.id, step.agent, step.blocked.reason)
+        for step in run.steps.values()
+        if caller.operator and step.blocked and step.blocked.waits == "operator"
+    )
+
+
 async def read_inbox(
     gateway: Gateway, caller: Caller, limit: int, cursor: Name | None
 ) -> reports.Inbox:
     page = await listing.waiting_runs(gateway.store, caller.reach, limit, cursor)
     items = []
     for summary in page.runs:
-        run = await gateway.read(caller, summary.id)
-        unknown = tuple(
-            reports.UnknownOutcome(step.id, step.agent, run.waiting)
-            for step in run.steps
-            if step.unknown and caller.operator
-        )
-        if run.questions or unknown:
-            items.append(reports.InboxItem(summary, run.questions, unknown))
+        if run := await load_run(gateway.store, summary.id):
+            questions, unknown = tuple(run.questions.values()), unknown_outcomes(caller, run)
+            if questions or unknown:
+                items.append(reports.InboxItem(summary, questions, unknown))
     return reports.Inbox(tuple(items), page.next)
 
 

@@ -1,7 +1,7 @@
 """Where a run's time went, from its facts alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
@@ -11,7 +11,7 @@ from dure.events import facts as f
 from dure.events.reports import Entry, Phase, Segment, StepTimeline, Timeline
 from dure.events.views import Status
 from dure.runs.apply import apply, begin
-from dure.runs.state import Step
+from dure.runs.state import Run, Step
 from dure.runs.view import shown
 
 _PEOPLE: Final = frozenset({"person", "approval", "operator"})
@@ -96,7 +96,15 @@ class _Track:
         )
 
 
-def timeline(facts: Sequence[f.Fact], now: float) -> Timeline:
+def _as_tree(run: Run) -> Iterator[Step]:
+    """Each step, and then the steps that it added."""
+    ahead = [step for step in reversed(run.steps.values()) if not step.parent]
+    while ahead:
+        yield (step := ahead.pop())
+        ahead += [run.steps[child] for child in reversed(step.children)]
+
+
+def timeline_of(facts: Sequence[f.Fact], now: float) -> Timeline:
     accepted = facts[0]
     assert isinstance(accepted, f.RunAccepted)
     run, tracks = begin(accepted), defaultdict[str, _Track](_Track)
@@ -107,6 +115,6 @@ def timeline(facts: Sequence[f.Fact], now: float) -> Timeline:
         elif isinstance(fact, f.RunEnded):
             for track in tracks.values():
                 track.enter(None, fact.at, 0)
-    steps = tuple(tracks[step.id].report(step) for step in run.steps.values())
+    steps = tuple(tracks[step.id].report(step) for step in _as_tree(run))
     until = run.ended.at if run.ended else max(now, facts[-1].at)
     return Timeline(run.id, accepted.at, until, run.ended is not None, steps)

@@ -21,6 +21,9 @@ from dure.gateway.endpoints import Call
 from dure.gateway.inputs import Seq, read_query
 from dure.gateway.letters import read_dead_letters
 from dure.gateway.routes.runs import Paging
+from dure.gateway.timeline import timeline_of
+from dure.runs.apply import replay
+from dure.runs.view import view
 
 Page = tuple[str, dict[str, Any]]
 
@@ -48,8 +51,9 @@ async def _runs(call: Call) -> Page:
 
 async def _run(call: Call, run_id: str) -> Page:
     query = read_query(call.request, _RunQuery)
-    run = await call.gateway.read(call.caller, run_id)
-    timeline = await call.gateway.timeline(call.caller, run_id)
+    facts = await call.gateway.journal(call.caller, run_id)
+    state, timeline = replay(facts), timeline_of(facts, time.time())
+    run = view(state)
     chosen = next((step for step in timeline.steps if step.id == query.step), None)
     levels, counts = levels_of(run.steps), Counter(step.status for step in run.steps)
     viewer = call.gateway.settings.trace_url
@@ -58,6 +62,7 @@ async def _run(call: Call, run_id: str) -> Page:
         "query": query,
         "run": run,
         "timeline": timeline,
+        "unknown": overviews.unknown_outcomes(call.caller, state),
         "tally": {str(status): counts[status] for status in Status if counts[status]},
         "levels": levels,
         "graph": draw(levels),

@@ -1,5 +1,6 @@
 """Turns templates into pages. Everything is escaped, and the policy allows no inline code."""
 
+import re
 import time
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -9,7 +10,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from rich.cells import cell_len, set_cell_size
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
@@ -63,6 +64,11 @@ def _fit(text: str, cells: int) -> str:
     return text if cell_len(text) <= cells else set_cell_size(text, cells - 1).rstrip() + "…"
 
 
+def _sentence(text: str) -> Markup:
+    """Dure's sentences put commands in backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+
+
 def _label(step: StepTimeline) -> str:
     return _STAGE_LABELS.get(step.role) or step.title or step.id
 
@@ -88,6 +94,7 @@ def _environment() -> Environment:
         "label": _label,
         "markdown": lambda text: Markup(markdown.render(excerpt(text, _SHOWN_CHARS))),
         "segment": partial(quote, safe=""),
+        "sentence": _sentence,
         "shown": _shown,
     }
     return environment

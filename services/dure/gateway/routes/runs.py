@@ -1,5 +1,6 @@
 """Submitting, reading and steering runs."""
 
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated, Any, Final
@@ -20,6 +21,7 @@ from dure.gateway.inputs import Seq, read_header
 from dure.gateway.openapi import header
 from dure.gateway.overviews import read_inbox
 from dure.gateway.responses import EventStream, frame
+from dure.gateway.timeline import timeline_of
 
 routes = Routes("Runs")
 
@@ -71,9 +73,13 @@ async def read_run(call: Call, run: str, query: Waiting) -> RunView:
     return await call.gateway.wait(call.caller, run, query.wait)
 
 
-@routes.add("GET /v1/runs/{run}/events", parameters=[LAST_EVENT_ID])
+@routes.add(
+    "GET /v1/runs/{run}/events",
+    parameters=[LAST_EVENT_ID],
+    responses={"204": {"description": "The reader has seen the end, and need not reconnect"}},
+)
 async def follow_run(call: Call, run: str, query: After) -> EventStream:
-    """Streams a run's events until it ends. 204 tells a reader who has seen the end to stop."""
+    """Streams a run's events until it ends."""
     after = read_header(call.request, "Last-Event-ID", Seq) or query.after
     if not await call.gateway.has_more(call.caller, run, after):
         return Response(status_code=204)  # type: ignore[return-value]
@@ -91,7 +97,7 @@ async def _frames(events: AsyncGenerator[Event, None]) -> AsyncGenerator[bytes, 
 @routes.add("GET /v1/runs/{run}/timeline")
 async def read_timeline(call: Call, run: str) -> Timeline:
     """Says where each step's time went, with its attempts, receipts and refusals."""
-    return await call.gateway.timeline(call.caller, run)
+    return timeline_of(await call.gateway.journal(call.caller, run), time.time())
 
 
 @routes.add("POST /v1/runs/{run}/answers")
