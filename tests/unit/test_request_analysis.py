@@ -23,6 +23,8 @@ def outline(request):
         ("Buy salt and pepper", ["Buy salt and pepper"]),
         ("Find and fix the bug", ["Find and fix the bug"]),
         ('Translate "Stop. Then send it" for me', ['Translate "Stop. Then send it" for me']),
+        ("Translate this: Send mail. Get news.", ["Translate this: Send mail. Get news."]),
+        ("Do these steps:\n- Get news\n- Send mail", ["Do these steps:", "Get news", "Send mail"]),
         ("뉴스를 요약하고 날씨도 알려줘", ["뉴스를 요약하고", "날씨도 알려줘"]),
         ("뉴스를 요약한 다음 메일로 보내줘", ["뉴스를 요약한 다음", "> 메일로 보내줘"]),
         ("뉴스를 요약하고 나서 메일로 보내줘", ["뉴스를 요약하고 나서", "> 메일로 보내줘"]),

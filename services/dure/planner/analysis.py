@@ -35,6 +35,12 @@ _ALSO: Final = r"(?:also|additionally|furthermore|moreover|meanwhile|in\s+additi
 _LITERAL: Final = re.compile(
     r"""```.*?```|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|(?<!\w)'[^'\n]*'(?!\w)|\[[^][]*]|\{[^{}]*}""", re.S
 )
+_PASTED: Final = re.compile(
+    rf"(?:\b(?:this|these|following|below)\b[^.:\n]{{0,40}}|^{_VERB}[^.:\n]{{0,20}}|줘|세요):\s",
+    re.I,
+)
+"""What follows "translate this:" is material, even where it reads like an order."""
+_TASK_LIST: Final = re.compile(r"\b(?:do|tasks|steps|things|help)\b", re.I)
 _VALUE: Final = re.compile(r"\0+|(?<!\S)(?:[$€£]?\d[\d.,:/%-]*(?!\S)|(?:\w+:/|[.~]*)/[!-~]+)")
 _BOUNDARY: Final = re.compile(
     rf"""(?<=[^\d\s][.!?])\s+(?=(?-i:[^a-z]))|(?<=\d[.!?])\s+(?=(?-i:[A-Z]))|[;\n]\s*
@@ -97,7 +103,7 @@ class Clause:
 def analyse(request: str) -> tuple[Clause, ...]:
     """The request's clauses, in the order in which they are to be done."""
     text = normalize("NFC", request).strip()
-    masked = _LITERAL.sub(lambda literal: "\0" * len(literal[0]), text[:ANALYSED_CHARS])
+    masked = _masked(text[:ANALYSED_CHARS])
     cuts = [
         found.span()
         for found in _BOUNDARY.finditer(masked)
@@ -124,6 +130,15 @@ def analyse(request: str) -> tuple[Clause, ...]:
             clauses.append(clause)
             carried = ""
     return _in_order(clauses) or (Clause(text, text),)
+
+
+def _masked(text: str) -> str:
+    """The text with quotes and pasted material blanked out, character for character."""
+    text = _LITERAL.sub(lambda literal: "\0" * len(literal[0]), text)
+    pasted = _PASTED.search(text)
+    if pasted and not _TASK_LIST.search(text, max(0, pasted.start() - 20), pasted.end()):
+        return text[: pasted.end()].ljust(len(text), "\0")
+    return text
 
 
 def _leads_up_to(first: Clause, second: Clause) -> bool:

@@ -41,14 +41,14 @@ class Chain:
     steps: dict[str, PlanStep] = field(default_factory=dict)
     cards: dict[str, Card] = field(default_factory=dict)
 
-    def add(self, hit: Hit, text: str | None = None) -> str:
-        """A step for this part of the request, or for the whole of it."""
+    def add(self, hit: Hit, text: str | None = None, *, quoted: bool = False) -> str:
+        """A step for `text`, or for what the agent does. Unless `quoted`, it gets the request."""
         card = self.cards[hit.card.name] = hit.card
         step = PlanStep(
             id=step_id(card.name, self.steps),
             agent=card.name,
             title=title(text or card.description),
-            input="{{request}}" if text is None else escape(text),
+            input=escape(text) if text and quoted else "{{request}}",
             after=(),
             examples=hit.examples,
         )
@@ -67,7 +67,7 @@ class Chain:
 
     async def extend(self, matches: Sequence[Match]) -> list[str]:
         """Adds the matches and what they need. Returns the matches' own steps."""
-        added = [self.add(m.hit, m.clause.text if len(matches) > 1 else None) for m in matches]
+        added = [self.add(m.hit, m.clause.text, quoted=len(matches) > 1) for m in matches]
         for step in added:
             await self._add_producers(step)
         for step in added:

@@ -30,7 +30,7 @@ async def plan(
     async with Client() as client:
         subject = client.bus.subjects.plan(client.principal)
         patience_s = client.settings.model_timeout_s
-        proposal = await client.bus.call(subject, task, Proposal, patience_s)
+        proposal: Proposal = await client.bus.call(subject, task, Proposal, patience_s)
     if proposal.plan is None:
         warn(proposal.reason)
         return Exit.FAILED
