@@ -47,10 +47,13 @@ async def stored_id(store: Store, namespace: str) -> str | None:
 
 
 async def bus_id(bus: Bus) -> str | None:
-    """The id ends the one message's subject. Fetching a message while it is being stored can
-    crash nats-server 2.9.10, so subjects are listed instead."""
+    """The id ends the one message's subject."""
+    stream = bus.subjects.stream(STREAM)
     try:
-        info = await bus.jetstream.stream_info(bus.subjects.stream(STREAM), _subject(bus, "*"))
+        # nats-server 2.9.10 crashes if asked for more while another process creates the stream.
+        if not (await bus.jetstream.stream_info(stream)).state.messages:
+            return None
+        info = await bus.jetstream.stream_info(stream, _subject(bus, "*"))
     except NotFoundError:
         return None
     return next(map(speaker, info.state.subjects or ()), None)
@@ -90,7 +93,7 @@ async def own_id(store: Store, namespace: str) -> str:
 async def mark_bus(bus: Bus, own: str, *, create: bool) -> None:
     while not (found := await bus_id(bus)):
         if create:
-            await create_stream(bus)
+            await bus.jetstream.add_stream(stream_config(bus))
         try:
             await bus.jetstream.publish(_subject(bus, own), b"")
         except APIError as error:
@@ -99,9 +102,9 @@ async def mark_bus(bus: Bus, own: str, *, create: bool) -> None:
     require_same(own, found, bus.settings.namespace)
 
 
-async def create_stream(bus: Bus) -> None:
+def stream_config(bus: Bus) -> api.StreamConfig:
     """It takes one message, so of two databases that start at once, one wins."""
-    config = api.StreamConfig(
+    return api.StreamConfig(
         name=bus.subjects.stream(STREAM),
         subjects=[_subject(bus, "*")],
         max_msgs=1,
@@ -109,10 +112,6 @@ async def create_stream(bus: Bus) -> None:
         discard=api.DiscardPolicy.NEW,
         num_replicas=bus.settings.stream_replicas,
     )
-    try:
-        await bus.jetstream.update_stream(config)
-    except NotFoundError:
-        await bus.jetstream.add_stream(config)
 
 
 def _subject(bus: Bus, own: str) -> str:

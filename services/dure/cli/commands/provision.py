@@ -14,7 +14,7 @@ from dure.cli.options import Json
 from dure.cli.output import print_json, print_table
 from dure.events.errors import Conflict
 from dure.settings import load_settings
-from dure.store.deployment import create_stream
+from dure.store.deployment import stream_config
 
 Adopt = Annotated[bool, Parameter(negative=())]
 
@@ -45,7 +45,10 @@ async def _provision(adopt: bool) -> list[dict[str, object]]:
                 with suppress(NotFoundError):
                     await bus.jetstream.delete_stream(name)
         await streams.provision(bus, lasting=True)
-        await create_stream(bus)
+        try:
+            await bus.jetstream.update_stream(stream_config(bus))
+        except NotFoundError:
+            await bus.jetstream.add_stream(stream_config(bus))
         configs = [(await bus.jetstream.stream_info(name)).config for name in names]
     return [
         {"name": c.name, "storage": c.storage, "replicas": c.num_replicas, "max_bytes": c.max_bytes}
