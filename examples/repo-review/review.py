@@ -22,7 +22,7 @@ def on_repository(measure):
             return measure(root)
         if "repository" in task.answers:
             raise Fail(f"{answer!r} is not a git repository that the worker can read.")
-        field = Field("repository", label="a path on the worker's machine", keep=False)
+        field = Field("repository", label="a path on the worker's machine")
         return Ask("Which git repository?", [field])
 
     return handler
@@ -100,12 +100,11 @@ def risk(task: Task) -> Output:
     commits = result_of("hotspots", task)["commits_by_file"]
     findings = result_of("lint", task)["by_file"]
     scores = most_first({name: commits.get(name, 0) * count for name, count in findings.items()})
-    ranking = [
-        {"file": name, "score": score, "commits": commits[name], "findings": findings[name]}
-        for name, score in list(scores.items())[:TOP]
-        if score
-    ]
-    return Output(ranking, summary=f"riskiest: {ranking[0]['file'] if ranking else 'none'}")
+    rows = [(name, score, commits[name], findings[name]) for name, score in scores.items() if score]
+    if not rows:
+        return Output("No committed file has a finding.")
+    ranking = table(["File", "Commits × findings", "Commits", "Findings"], rows)
+    return Output(ranking, summary=f"riskiest: {rows[0][0]}")
 
 
 @agent(
@@ -123,7 +122,6 @@ def report(task: Task) -> Output:
     """Reviews a git repository: writes a code review report on its size, history and quality."""
     size, linted = result_of("inventory", task), result_of("lint", task)
     changed = result_of("hotspots", task)["commits_by_file"]
-    risks = [row.values() for row in result_of("risk", task)]
     sections = [
         f"# Review of {size['repository']}",
         ", ".join(counted(size[f"{what}s"], what) for what in ("file", "line", "commit", "author")),
@@ -136,8 +134,7 @@ def report(task: Task) -> Output:
         f"(ruff, rules {repository.RULES}).",
         table(["Rule", "Findings", "Example"], linted["rules"]),
         "## Risk",
-        "Commits times findings." if risks else "No committed file has a finding.",
-        table(["File", "Score", "Commits", "Findings"], risks),
+        result_of("risk", task),
     ]
     return Output("\n\n".join(filter(None, sections)), summary="written")
 

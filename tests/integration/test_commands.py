@@ -1,0 +1,222 @@
+"""The commands that submit, inspect and steer runs, against running services."""
+
+import asyncio
+import itertools
+import json
+import signal
+from collections import Counter
+from dataclasses import dataclass
+
+import pytest
+
+from dure.bus.lifecycle import wait_until
+from dure.cli.failures import exit_code_of
+from dure.cli.main import dispatch
+from dure.sdk import Ask, Fail, Field, OutcomeUnknown, Output, agent
+from tests.support.processes import dure, environment
+from tests.support.stack import Stack
+from tests.support.terminal import Terminal
+
+
+@dataclass
+class Printed:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+async def stack(settings):
+    async with Stack(settings, "executor", "hub", "gateway", "finalizer") as running:
+        yield running
+
+
+@pytest.fixture
+def command(stack, monkeypatch, capsys):
+    """Runs a command in this process, which is much quicker than starting one."""
+    monkeypatch.setattr("os.environ", environment(stack.settings))
+
+    async def run(*arguments):
+        code = await asyncio.to_thread(exit_code_of, lambda: dispatch(list(map(str, arguments))))
+        return Printed(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def write(*agents):
+        steps = "".join(f"- {{id: {name}, agent: {name}}}\n" for name in agents)
+        path = tmp_path / "plan.yaml"
+        path.write_text(f"steps:\n{steps}answer: '{{{{{agents[-1]}.output}}}}'")
+        return path
+
+    return write
+
+
+@agent(repeatable=True)
+async def shout(task):
+    """Writes a text in capitals."""
+    return task.input.upper()
+
+
+@agent(repeatable=True)
+async def pay(task):
+    """Pays an amount."""
+    if "amount" not in task.answers:
+        return Ask("How much?", [Field("amount", "integer")])
+    return f"paid {task.answers['amount']}"
+
+
+async def test_a_plan_prints_its_answer_alone_and_can_be_found_again(stack, command, plan):
+    await stack.host(shout)
+    ran = await command("run", plan("shout"), "안녕 \x1b[2j")
+    assert (ran.code, ran.out) == (0, "안녕 \\x1b[2J\n")
+    assert "shout (shout) done" in ran.err
+
+    [listed] = json.loads((await command("runs", "--json", "--since", "1h")).out)["runs"]
+    assert listed["id"] in (await command("runs", "--status", "completed")).out
+    assert "No runs" in (await command("runs", "--status", "failed")).err
+    assert "completed" in (await command("show", listed["id"][:6])).out
+    shown = json.loads((await command("show", "last", "--json")).out)
+    assert shown["answer"] == "안녕 \x1b[2J"
+    assert "█" in (await command("trace", "last")).out
+    assert "step.done" in (await command("trace", "last", "--step", "shout")).out
+    assert "Did you mean 'shout'?" in (await command("show", "last", "--step", "shot")).err
+
+
+async def test_an_invalid_plan_is_refused_with_the_fix(stack, command, plan):
+    await stack.host(shout)
+    refused = await command("run", plan("shoot"))
+    assert refused.code == 2
+    assert "Did you mean 'shout'?" in refused.err
+
+
+async def test_with_no_terminal_a_question_is_printed_with_how_to_answer(stack, command, plan):
+    await stack.host(pay)
+    asked = await dure(stack.settings, "run", plan("pay"))
+    assert asked.returncode == 3
+    assert "How much?" in asked.stdout
+    run_id = asked.stdout.partition("dure answer ")[2].split()[0]
+
+    assert "amount: a whole number" in (await command("why", run_id)).out
+    assert (await command("answer", run_id, "plenty")).code == 2
+    answered = await command("answer", run_id, "--set", "amount=1,000")
+    assert (answered.code, answered.out) == (0, "paid 1000\n")
+
+
+async def test_at_a_terminal_steps_are_live_and_questions_are_put(stack, plan):
+    seen = asyncio.Event()
+
+    @agent(repeatable=True)
+    async def slow(task):
+        for beat in itertools.count():
+            task.progress(f"half way \x1b]0;owned\x07 {beat}")
+            if await wait_until(seen, 0.1):
+                return
+
+    await stack.host(slow, pay)
+    with Terminal(stack.settings, "run", plan("slow", "pay")) as terminal:
+        await terminal.shows("half way")
+        seen.set()
+        await terminal.shows("How much?")
+        terminal.type("plenty")
+        terminal.type("12")
+        assert await terminal.exit_code() == 0
+    assert terminal.text.rstrip().endswith("paid 12")
+    assert b"\x1b]0;" not in terminal.raw
+
+
+async def test_ctrl_c_leaves_the_run_going_and_cancel_stops_it(stack, command, plan):
+    @agent(repeatable=True)
+    async def endless(task):
+        await asyncio.Event().wait()
+
+    await stack.host(endless)
+    with Terminal(stack.settings, "run", plan("endless")) as terminal:
+        await terminal.shows("endless")
+        terminal.popen.send_signal(signal.SIGINT)
+        assert await terminal.exit_code() == 130
+    assert "The run goes on" in terminal.text
+    assert "is canceled" in (await command("cancel", "last")).out
+    assert (await command("show", "last", "--follow")).code == 1
+
+
+async def test_retry_keeps_finished_work_unless_told_where_to_start(stack, command, tmp_path):
+    calls = Counter()
+
+    @agent(repeatable=True)
+    async def counted(task):
+        calls[task.input] += 1
+        if calls == {"one": 1, "two": 1}:
+            raise Fail("out of paper")
+        return task.input
+
+    await stack.host(counted)
+    (tmp_path / "plan.yml").write_text(
+        "steps:\n- {id: a, agent: counted, input: one}\n"
+        "- {id: b, agent: counted, input: two, on_failure: abort}\nanswer: '{{b.output}}'"
+    )
+    failed = await command("run", tmp_path / "plan.yml")
+    assert failed.code == 1
+    assert "out of paper" in failed.err
+    assert (await command("retry", "last")).out == "two\n"
+    assert calls == {"one": 1, "two": 2}
+    assert (await command("retry", "last", "--from", "a")).code == 0
+    assert calls == {"one": 2, "two": 3}
+
+
+async def test_an_unknown_outcome_says_how_to_resolve_it(stack, command, plan):
+    @agent
+    async def wire(task):
+        raise OutcomeUnknown("the bank hung up")
+
+    await stack.host(wire)
+    blocked = await command("run", plan("wire"))
+    assert blocked.code == 3
+    assert "wire retry|done|skip" in blocked.out
+    resolved = await command("resolve", "last", "wire", "done", "--output", "sent")
+    assert (resolved.code, resolved.out) == (0, "sent\n")
+
+
+async def test_files_go_in_and_come_out(stack, command, plan, tmp_path):
+    @agent(repeatable=True)
+    async def mirror(task):
+        [file] = task.files
+        copy = await task.upload((await task.read(file))[::-1], f"../{file.name}")
+        return Output("mirrored", files=[copy])
+
+    await stack.host(mirror)
+    source = tmp_path / "보고서 1.bin"
+    source.write_bytes(bytes(range(256)) * 5_000)
+    assert (await command("run", plan("mirror"), "--file", source)).code == 0
+    assert (await command("show", "last", "--save", tmp_path / "out")).code == 0
+    assert (tmp_path / "out" / source.name).read_bytes() == source.read_bytes()[::-1]
+    assert "exists already" in (await command("show", "last", "--save", tmp_path / "out")).err
+
+
+async def test_following_outlives_a_gateway_restart(stack, plan):
+    started, finish = asyncio.Event(), asyncio.Event()
+
+    @agent(repeatable=True)
+    async def held(task):
+        started.set()
+        await finish.wait()
+        return "through"
+
+    await stack.host(held)
+    with Terminal(stack.settings, "run", plan("held")) as terminal:
+        await terminal.shows("held")
+        await started.wait()
+        await stack.stop("gateway")
+        finish.set()
+        await stack.start("gateway")
+        assert await terminal.exit_code() == 0
+    assert terminal.text.rstrip().endswith("through")
+
+
+async def test_a_wrong_token_names_the_setting(command, monkeypatch):
+    monkeypatch.setenv("DURE_TOKEN", "not the token")
+    refused = await command("runs")
+    assert refused.code == 1
+    assert "DURE_TOKEN" in refused.err
