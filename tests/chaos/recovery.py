@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from itertools import pairwise
 
 from dure.events import facts as f
 from tests.chaos.rig import rig, step
@@ -16,11 +17,7 @@ async def _longest_pause(world, runs, since):
     for run, _, _, at in world.effects():
         if run in starts and at > since:
             starts[run].append(at)
-    return max(
-        later - earlier
-        for times in starts.values()
-        for earlier, later in zip(times, times[1:], strict=False)
-    )
+    return max(later - earlier for times in starts.values() for earlier, later in pairwise(times))
 
 
 async def resumes_after(nats, postgres, service, how):

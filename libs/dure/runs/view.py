@@ -55,7 +55,7 @@ def _step_view(step: Step) -> StepView:
         result.summary if result else None,
         result.stored if result else None,
         result.files if result else (),
-        step.error,
+        step.blocked.reason if step.blocked else step.error,
         step.evidence,
         step.blocked is not None and step.blocked.waits == "operator",
         step.usage,

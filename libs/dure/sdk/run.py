@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dure.events import commands
 from dure.events.errors import Unavailable
-from dure.events.facts import Event, Fact, PlanAdopted, RunClassified, RunEnded
+from dure.events.facts import Event, Fact, PlanAdopted, RunClassified, RunEnded, RunReopened
 from dure.events.views import RunView
 from dure.sdk.watching import at_rest
 
@@ -93,14 +93,15 @@ class Run:
         bus = self._client.bus
         subject = bus.subjects.events(self._owner.principal, self.id)
         async with bus.listen(subject, Event, lambda _, event: live.put_nowait(event)):
-            # The fact at `seq` itself says whether the run has ended already.
-            batch: list[Any] = await self.journal(max(0, seq - 1))
+            ended = seq > 0 and (await self.read()).status.ended
+            batch: list[Any] = await self.journal(seq)
             while True:
                 for event in batch:
-                    if event.seq == 0 or event.seq > seq:
-                        seq = event.seq or seq
-                        yield event
-                if _has_ended(batch, seq):
+                    seq = event.seq or seq
+                    if isinstance(event, RunEnded | RunReopened):
+                        ended = isinstance(event, RunEnded)
+                    yield event
+                if ended:
                     return
                 batch = await self._next_events(live, seq)
 
@@ -153,11 +154,3 @@ class Run:
     async def steer(self, command: commands.Steering) -> RunView:
         command = replace(command, id=command.id or secrets.token_hex(8))
         return self._saw(await self._client.command(command, RunView))
-
-
-def _has_ended(batch: list[Any], seq: int) -> bool:
-    """A retry opens a run again, so only the last word on it counts."""
-    marks = [
-        event for event in batch if event.__struct_config__.tag in ("run.ended", "run.reopened")
-    ]
-    return bool(marks) and isinstance(marks[-1], RunEnded) and marks[-1].seq <= seq

@@ -13,6 +13,7 @@ from dure.events import facts as f
 from dure.events.base import encode
 from dure.events.errors import DureError, Problem
 from dure.events.subjects import SAFE_TOKEN
+from dure.events.views import Status
 from dure.executor import dead_letters
 from dure.executor.cache import Cache, Entry
 from dure.executor.catalog import Catalog
@@ -65,6 +66,20 @@ class Engine:
         self._bus, self._store, self._memory = bus, store, memory
         self._lookups = Lookups(store, catalog, memory)
         self._ticks: list[tuple[int, Tick]] = []
+        self._changed_agents: set[str] = set()
+        catalog.on_change = self._on_agents_changed
+
+    def _on_agents_changed(self, names: set[str]) -> None:
+        self._changed_agents |= names
+        self.inbox.waiting.set()
+
+    def _review_waiting_work(self, batch: Batch) -> None:
+        """Between batches, so that no step that was held on the old cards is missed."""
+        names, self._changed_agents = self._changed_agents, set()
+        for run_id, entry in self.cache.entries.items():
+            steps = (step for step in entry.run.steps.values() if step.agent in names)
+            if any(step.held or step.status is Status.REQUESTED for step in steps):
+                batch.items.append(Item(run_id, Tick(run_id, 0.0, resend=True)))
 
     def calm(self) -> None:
         """Heartbeats may have been missed, so nobody expires for one lease."""
@@ -76,6 +91,8 @@ class Engine:
 
     async def process(self, batch: Batch) -> None:
         started_at = time.monotonic()
+        if self._changed_agents:
+            self._review_waiting_work(batch)
         while True:
             async with outages_tolerated("commit", self.calm):
                 await self._process(batch)

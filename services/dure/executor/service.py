@@ -37,7 +37,6 @@ class _Executor:
         self._catalog, memory = Catalog(store), Memory(store, bus.settings)
         self._engine = engine = Engine(bus, store, self._catalog, memory)
         self._sweeps = Sweeps(bus, store, engine)
-        self._catalog.on_change = self._sweeps.agents_changed
         self._lanes = Lanes(bus, engine, self._sweeps.lanes_changed)
         self._calls = Calls(store, engine.inbox, memory)
         self._submissions = Puller(

@@ -7,10 +7,8 @@ from typing import Any, Final
 from dure.bus import Bus
 from dure.bus.lifecycle import wait_until
 from dure.events.base import decode
-from dure.events.views import Status
 from dure.executor.core.inputs import Tick
 from dure.executor.engine import Engine
-from dure.executor.inbox import Item
 from dure.executor.outages import outages_tolerated
 from dure.store import due, guards
 from dure.store.db import Store
@@ -38,15 +36,6 @@ class Sweeps:
         self._engine.calm()
         self._lost = True
         self.lanes_changed()
-
-    def agents_changed(self, names: set[str]) -> None:
-        """Steps that are held, or whose workers have gone, are looked at again."""
-        for entry in self._engine.cache.entries.values():
-            steps = entry.run.steps.values()
-            if any(
-                one.agent in names and (one.held or one.status is Status.REQUESTED) for one in steps
-            ):
-                self._engine.inbox.add(Item(entry.run.id, Tick(entry.run.id, 0.0, resend=True)))
 
     async def run(self) -> None:
         self._bus.on_reconnect.add(self.reconnected)

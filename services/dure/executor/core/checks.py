@@ -8,8 +8,9 @@ from dure.events import facts as f
 from dure.events.cards import CHECKER
 from dure.events.plans import PlanStep
 from dure.events.stages import Finding
-from dure.executor.core import failures, rendering
+from dure.executor.core import failures
 from dure.executor.core.decision import Decision
+from dure.runs import rendering
 from dure.runs.state import Step
 
 

@@ -7,7 +7,7 @@ from unicodedata import normalize
 from dure.events.cards import Card
 from dure.events.values import FileRef
 from dure.events.work import StepResult
-from dure.executor.core import rendering
+from dure.runs import rendering
 from dure.runs.state import Run, Step
 
 _LEVELS_BEFORE: Final = 5

@@ -10,8 +10,9 @@ from msgspec.structs import force_setattr
 from dure.events import facts as f
 from dure.events.cards import Card
 from dure.events.errors import DureError, Problem
+from dure.events.values import FileRef
 from dure.events.work import StepRequest, Verdict
-from dure.executor.core.inputs import Input, Lookup, Steered, World
+from dure.executor.core.inputs import Input, Lookup, Steered, StoredValue, World
 from dure.runs.apply import apply, begin
 from dure.runs.state import Run
 
@@ -76,6 +77,9 @@ class Decision:
         if isinstance(found, DureError):
             raise found
         return found
+
+    def stored_value(self, file: FileRef) -> Any:
+        return self.look_up(StoredValue(file))
 
     def wake(self, step: str | None, at: float) -> None:
         """Has the step, or the run itself, looked at again by then."""

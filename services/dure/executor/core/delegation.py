@@ -13,8 +13,9 @@ from dure.events.errors import suggest
 from dure.events.plans import LEAD, PlanStep
 from dure.events.stages import PlanTask
 from dure.events.work import Delegation, Peer, StepResult
-from dure.executor.core import context, failures, rendering
+from dure.executor.core import context, failures
 from dure.executor.core.decision import Decision
+from dure.runs import rendering
 from dure.runs.state import Run, Step
 
 PATTERN: Final = "orchestrate:"

@@ -7,9 +7,10 @@ from dure.events.errors import DureError
 from dure.events.templates import expand_text
 from dure.events.validation import answer_sources
 from dure.events.views import RunStatus, Status
-from dure.executor.core import conversation, rendering
+from dure.executor.core import conversation
 from dure.executor.core.decision import Decision
 from dure.executor.core.delegation import FORBIDDEN
+from dure.runs import rendering
 from dure.runs.state import Run, Step
 
 

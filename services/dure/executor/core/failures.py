@@ -14,8 +14,8 @@ from dure.events.subjects import agent_token
 from dure.events.values import Result
 from dure.events.views import RunStatus, Status
 from dure.events.work import Failure, Verdict
-from dure.executor.core import rendering
 from dure.executor.core.decision import Decision
+from dure.runs import rendering
 from dure.runs.state import LEASED, Step
 
 _LATER_MAX: Final = 20

@@ -10,9 +10,10 @@ from dure.events.errors import Invalid, TooLarge
 from dure.events.limits import FOR_EACH_ITEMS, INLINE_BYTES, OUTPUT_BYTES
 from dure.events.templates import expand_value
 from dure.events.values import FileRef, Result, excerpt
-from dure.executor.core import failures, rendering
+from dure.executor.core import failures
 from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import StoreValue
+from dure.runs import rendering
 from dure.runs.state import Step
 
 

@@ -5,9 +5,10 @@ from dure.events.errors import Invalid
 from dure.events.limits import NAME_CHARS
 from dure.events.templates import expand_text
 from dure.events.views import RunStatus, Status
-from dure.executor.core import failures, rendering
+from dure.executor.core import failures
 from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import Granted, Revision
+from dure.runs import rendering
 from dure.runs.state import ACTIVE, Step
 
 

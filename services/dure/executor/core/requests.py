@@ -6,8 +6,9 @@ from dure.events.cards import ALL_SHOWN
 from dure.events.plans import Plan
 from dure.events.stages import CheckTask, ClassifyTask, FinalizeTask, PlanTask
 from dure.events.work import StepRequest, StepResult
-from dure.executor.core import context, conversation, delegation, ending, rendering
+from dure.executor.core import context, conversation, delegation, ending
 from dure.executor.core.decision import Decision
+from dure.runs import rendering
 from dure.runs.state import Run, Step
 from dure.runs.view import shown
 
@@ -71,7 +72,7 @@ def build(
         checkpoint=step.checkpoint,
         answers=step.answers or {},
         feedback=step.retried.reason if step.retried and retried == "check" else None,
-        resolution="retry" if retried in ("operator", "reopened") and not step.turn else None,
+        resolution="retry" if retried == "operator" and not step.turn else None,
         delegates=delegation.delegates(run, step) if step.children else {},
         peers=delegation.peers(d, step, card),
         depth=step.depth,

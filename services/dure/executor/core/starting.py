@@ -19,11 +19,11 @@ from dure.executor.core import (
     failures,
     keys,
     questions,
-    rendering,
     requests,
     routing,
 )
 from dure.executor.core.decision import Decision, Dispatch
+from dure.runs import rendering
 from dure.runs.state import OWN_ROLES, Run, Step
 
 _RESEND_S: Final = 5.0

@@ -5,9 +5,10 @@ import msgspec
 from dure.events import facts as f
 from dure.events.stages import Proposal
 from dure.events.work import Delegation
-from dure.executor.core import delegation, failures, rendering
+from dure.executor.core import delegation, failures
 from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import FreshCards
+from dure.runs import rendering
 from dure.runs.state import Step
 
 

@@ -1,14 +1,21 @@
 """Fills in a step's templates from the results before it."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from dure.events.base import as_text
 from dure.events.templates import Lookup, Reference, descend, expand_value
-from dure.events.values import excerpt
-from dure.executor.core.decision import Decision
-from dure.executor.core.inputs import StoredValue
+from dure.events.values import FileRef, excerpt
 from dure.runs.state import Run, Step
 from dure.sdk.prompt import without_echo
+
+
+class Source(Protocol):
+    """A run, and the means to read the outputs that it stored as files."""
+
+    @property
+    def run(self) -> Run: ...
+
+    def stored_value(self, file: FileRef) -> Any: ...
 
 
 def origin(run: Run, step: Step) -> Step:
@@ -18,10 +25,10 @@ def origin(run: Run, step: Step) -> Step:
     return step
 
 
-def output(d: Decision, step: Step) -> Any:
+def output(source: Source, step: Step) -> Any:
     if not step.result:
         return None
-    return d.look_up(StoredValue(step.result.stored)) if step.result.stored else step.result.output
+    return source.stored_value(step.result.stored) if step.result.stored else step.result.output
 
 
 def summary(step: Step) -> str:
@@ -34,18 +41,18 @@ def summary(step: Step) -> str:
     return step.summary
 
 
-def step_input(d: Decision, step: Step) -> Any:
+def step_input(source: Source, step: Step) -> Any:
     while step.role == "fallback" and step.parent:
-        step = d.run.steps[step.parent]
+        step = source.run.steps[step.parent]
     template = step.spec.input
     if step.role in ("delegate", "handoff") or (type(template) is str and "{{" not in template):
         return template
-    return expand_value(template, lookup(d, step))
+    return expand_value(template, lookup(source, step))
 
 
-def lookup(d: Decision, step: Step | None) -> Lookup:
+def lookup(source: Source, step: Step | None) -> Lookup:
     """For a step's templates or, without one, for the plan's answer."""
-    run = d.run
+    run = source.run
 
     def find(reference: Reference) -> Any:
         name = reference[0]
@@ -56,9 +63,9 @@ def lookup(d: Decision, step: Step | None) -> Lookup:
         if name in ("item", "index") and step and (added := origin(run, step).added):
             value = added.item if name == "item" else int(added.key or 0)
             return descend(value, reference[1:], reference)
-        source = run.steps[name]
+        other = run.steps[name]
         if reference[1] == "output":
-            return descend(output(d, source), reference[2:], reference)
-        return summary(source) if reference[1] == "summary" else source.status.value
+            return descend(output(source, other), reference[2:], reference)
+        return summary(other) if reference[1] == "summary" else other.status.value
 
     return find
