@@ -19,7 +19,7 @@ def up(
     It starts its own nats-server and keeps a SQLite store in DURE_DATA, unless DURE_NATS_URL or
     DURE_DATABASE_URL is set. The other commands find it through DURE_DATA.
     """
-    for name in ("uvloop", "sqlalchemy", "fastapi"):  # Only its children import them.
+    for name in ("uvloop", "sqlalchemy"):  # Only its children import them.
         if not find_spec(name):
             raise ModuleNotFoundError(name=name)
     return run_locally(agents, port)
