@@ -22,7 +22,7 @@ def python(request):
 
 
 async def test_a_multi_turn_task_with_a_file_survives_its_workers(settings, python, tmp_path):
-    settings = replace(settings, lease_s=2.0)
+    settings = replace(settings, lease_s=2.0, attempts=10)
     notes, definition = tmp_path / "notes.txt", tmp_path / "far.yaml"
     notes.write_text("quiet")
     async with (

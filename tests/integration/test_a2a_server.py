@@ -238,3 +238,50 @@ async def test_canceling_a_run_cancels_its_remote_task(settings, tmp_path):
             await until(lambda: script.canceled)
     assert set(script.canceled) == script.tasks
     assert "M123" not in script.messages[0]["text"]
+
+
+async def test_a_conversation_has_a_message_a_question_and_a_streamed_answer(dure):
+    first_chunk_seen = asyncio.Event()
+
+    @agent(name="dure-classifier", repeatable=True)
+    async def classify(task):
+        if task.data.get("questions"):
+            return {"intent": "parameter_response"}
+        return {"intent": "general_answer", "reply": "Hello."}
+
+    @agent(name="dure-finalizer", repeatable=True)
+    async def finalize(task):
+        task.write("All ")
+        await first_chunk_seen.wait()
+        return "All done."
+
+    await dure.host(classify, finalize)
+    client, streaming = await connect(dure.http), await connect(dure.http, streaming=True)
+    (greeting,) = [event.message async for event in client.send_message(request("Hi"))]
+    assert greeting.parts[0].text == "Hello."
+    opening = request("Book it", context_id=greeting.context_id)
+    steps = [{"id": name, "agent": name, "after": []} for name in ("echo", "book")]
+    opening.metadata.update({"dure": {"plan": {"steps": steps}}})
+    (asked,) = [event.task async for event in client.send_message(opening)]
+    chunks = []
+    async with aclosing(streaming.subscribe(a2a.SubscribeToTaskRequest(id=asked.id))) as events:
+        await anext(events)
+        resumed = await send(client, "2", context_id=greeting.context_id, wait=False)
+        async for event in events:
+            if event.artifact_update.artifact.artifact_id == "answer":
+                update = event.artifact_update
+                chunks.append((update.artifact.parts[0].text, update.last_chunk))
+                first_chunk_seen.set()
+    assert resumed.id == asked.id
+    assert chunks == [("All ", False), ("All done.", True)]
+
+
+async def test_a_stopping_gateway_ends_its_streams_and_the_task_goes_on(dure):
+    client = await connect(dure.http, streaming=True)
+    async with aclosing(client.send_message(request("wait", "stall"))) as events:
+        task_id = (await anext(events)).task.id
+        await dure.stop("gateway")
+        states = {event.status_update.status.state async for event in events}
+    await dure.start("gateway")
+    task = await client.get_task(a2a.GetTaskRequest(id=task_id))
+    assert states | {task.status.state} == {State.TASK_STATE_WORKING}

@@ -25,17 +25,25 @@ async def settle(tasks: Tasks, run: RunView) -> RunView:
     """Waits until the run ends, asks, or needs an operator."""
     if interrupted(run) or any(step.unknown for step in run.steps):
         return run
-    gateway = tasks.gateway
-    async with (
-        gateway.holding(None),
-        aclosing(gateway.follow(tasks.caller, run.id, run.seq)) as events,
-    ):
+    async with aclosing(_events(tasks, run)) as events:
         async for event in events:
             if isinstance(event, facts.QuestionAsked | facts.RunEnded) or _needs_operator(event):
-                run = await gateway.read(tasks.caller, run.id)
+                run = await tasks.gateway.read(tasks.caller, run.id)
                 if interrupted(run) or _needs_operator(event):
                     break
     return run
+
+
+async def _events(tasks: Tasks, run: RunView) -> AsyncGenerator[facts.Event]:
+    """They also end when the gateway stops, so that callers turn to another replica."""
+    async with aclosing(tasks.gateway.follow(tasks.caller, run.id, run.seq)) as events:
+        while True:
+            event = None
+            async with tasks.gateway.holding(None):
+                event = await anext(events, None)
+            if event is None:
+                return
+            yield event
 
 
 def _needs_operator(event: facts.Event) -> bool:
@@ -51,8 +59,7 @@ class Updates:
         self._written = 0
 
     async def follow(self, *, past_questions: bool) -> AsyncGenerator[Update]:
-        tasks, run = self._tasks, self._run
-        async with aclosing(tasks.gateway.follow(tasks.caller, run.id, run.seq)) as events:
+        async with aclosing(_events(self._tasks, self._run)) as events:
             async for event in events:
                 if isinstance(event, facts.RunEnded):
                     for update in await self._ending():
