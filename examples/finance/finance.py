@@ -5,19 +5,14 @@ import json
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from dure.sdk import Agent, Ask, Choice, Field, Output, Task, agent
+from dure.sdk import Agent, Ask, Choice, Field, Task, agent
 from dure.settings import load_settings
 
 PER_USD = {"USD": 1, "KRW": 1_350}
 ACCOUNTS = {"checking": "입출금", "savings": "저축"}
 KINDS = {"stocks": "주식", "bonds": "채권", "crypto": "암호화폐"}
-MIXES = [
-    ("conservative", "보수적", {"stocks": 25, "bonds": 73, "crypto": 2}),
-    ("balanced", "균형적", {"stocks": 55, "bonds": 38, "crypto": 7}),
-    ("aggressive", "공격적", {"stocks": 70, "bonds": 15, "crypto": 15}),
-]
 SAFER = re.compile(r"conservative|safe|cautious|less risk|보수|안전|안정", re.IGNORECASE)
 BOLDER = re.compile(r"aggressive|riskier|more risk|bold|공격|과감", re.IGNORECASE)
 
@@ -29,6 +24,24 @@ CURRENCY = Field(
     "currency",
     choices=(Choice("USD", ("dollar", "달러")), Choice("KRW", ("won", "원", "원화"))),
 )
+
+
+class Mix(NamedTuple):
+    english: str
+    korean: str
+    percents: tuple[int, int, int]
+    """In the order of `KINDS`."""
+    aversion: float
+
+    def worth(self, asset: dict[str, str]) -> float:
+        return float(asset["yearly_return"]) - self.aversion * float(asset["volatility"]) ** 2
+
+
+MIXES = [
+    Mix("conservative", "보수적", (25, 73, 2), 4.0),
+    Mix("balanced", "균형적", (55, 38, 7), 0.9),
+    Mix("aggressive", "공격적", (70, 15, 15), 0.05),
+]
 
 
 def rows(name: str) -> list[dict[str, str]]:
@@ -44,8 +57,17 @@ def money(amount: float, currency: str) -> str:
     return f"₩{amount:,.0f}" if currency == "KRW" else f"${amount:,.2f}"
 
 
-def output_of(task: Task, name: str) -> Any:
-    return next(result.output for result in task.results if result.agent == name)
+def amounts(text: str) -> list[float]:
+    """The agents answer in sentences, which a person can read too."""
+    return [float(found.replace(",", "")) for found in re.findall(r"[₩$]([\d,]+(?:\.\d+)?)", text)]
+
+
+def output_of(task: Task, name: str) -> str:
+    return next(str(result.output) for result in task.results if result.agent == name)
+
+
+def currency_of(text: str) -> str:
+    return "KRW" if "₩" in text else "USD"
 
 
 @agent(
@@ -53,7 +75,7 @@ def output_of(task: Task, name: str) -> Any:
     produces=["balance"],
     examples=["What is my balance?", "How much money do I have?", "잔액 알려줘", "계좌 잔고 조회"],
 )
-def balance(task: Task) -> Ask | Output:
+def balance(task: Task) -> Ask | str:
     """Adds up the ledger to give an account's balance. 계좌 잔액을 조회합니다."""
     known = task.parameters | task.answers
     if not {"account", "currency"} <= known.keys():
@@ -67,28 +89,21 @@ def balance(task: Task) -> Ask | Output:
     entries = [
         Decimal(row["amount_usd"]) for row in rows("ledger.csv") if row["account"] == account
     ]
-    amount = float(sum(entries) * PER_USD[currency])
-    shown = money(amount, currency)
-    return Output(
-        {"account": account, "currency": currency, "amount": amount},
-        summary=worded(
-            task,
-            f"Your {account} account holds {shown}.",
-            f"{ACCOUNTS[account]} 계좌 잔액: {shown}",
-        ),
-    )
+    held = money(float(sum(entries) * PER_USD[currency]), currency)
+    korean = f"{ACCOUNTS[account]} 계좌 잔액은 {held}입니다."
+    return worded(task, f"Your {account} account holds {held}.", korean)
 
 
 @agent(repeatable=True, produces=["prices"], examples=["Show today's prices", "오늘 시세 보여줘"])
-def prices(task: Task) -> Ask | Output:
+def prices(task: Task) -> Ask | str:
     """Quotes today's market prices. 오늘의 시세를 조회합니다."""
     currency = (task.parameters | task.answers).get("currency")
     if not currency:
         text = worded(task, "Which currency for prices?", "시세는 어느 통화로 볼까요?")
         return Ask(text, [CURRENCY])
-    quotes = {r["symbol"]: float(r["price_usd"]) * PER_USD[currency] for r in rows("market.csv")}
-    listed = ", ".join(f"{symbol} {money(price, currency)}" for symbol, price in quotes.items())
-    return Output(quotes, summary=listed)
+    quotes = {row["symbol"]: float(row["price_usd"]) for row in rows("market.csv")}
+    rate = PER_USD[currency]
+    return "\n".join(f"{symbol} {money(usd * rate, currency)}" for symbol, usd in quotes.items())
 
 
 @agent(
@@ -98,20 +113,20 @@ def prices(task: Task) -> Ask | Output:
     tags=["conservative", "aggressive", "safer", "riskier", "risk", "보수적", "공격적", "안전"],
     examples=["Make it more conservative", "More aggressive, please", "더 보수적으로 해줘"],
 )
-def allocation(task: Task) -> Output:
+def allocation(task: Task) -> str:
     """Splits a balance between asset classes to suit an appetite for risk. 자산 배분을 정합니다."""
     level = 1
     # A revised request has each follow-up on a line of its own.
     for line in [*task.memory, *task.request.splitlines()]:
         level = min(2, max(0, level + bool(BOLDER.search(line)) - bool(SAFER.search(line))))
-    english, korean, percents = MIXES[level]
+    english, korean, percents, _ = MIXES[level]
     funds = output_of(task, "balance")
-    amounts = {kind: funds["amount"] * percent / 100 for kind, percent in percents.items()}
-    parts = ", ".join(f"{worded(task, kind, KINDS[kind])} {percents[kind]}%" for kind in KINDS)
-    return Output(
-        {"level": level, "currency": funds["currency"], "amounts": amounts},
-        summary=worded(task, f"The mix is {english}: {parts}.", f"{korean} 배분: {parts}"),
-    )
+    lines = [
+        f"- {worded(task, kind, KINDS[kind])} {percent}%: "
+        + money(amounts(funds)[0] * percent / 100, currency_of(funds))
+        for kind, percent in zip(KINDS, percents, strict=True)
+    ]
+    return "\n".join([worded(task, f"The mix is {english}:", f"{korean} 배분:"), *lines])
 
 
 def adviser(kind: str) -> Agent:
@@ -123,22 +138,16 @@ def adviser(kind: str) -> Agent:
         produces=[f"{kind}-advice"],
         examples=[f"Which {kind} do you recommend?", f"{KINDS[kind]} 추천해줘"],
     )
-    def advise(task: Task) -> Output:
-        mix = output_of(task, "allocation")
-        aversion = (4.0, 1.0, 0.05)[mix["level"]]
-        symbol = max(
-            (row for row in rows("market.csv") if row["kind"] == kind),
-            key=lambda row: float(row["yearly_return"]) - aversion * float(row["volatility"]) ** 2,
-        )["symbol"]
-        price = output_of(task, "prices")[symbol]
-        units = int(mix["amounts"][kind] // price)
-        cost = money(units * price, mix["currency"])
-        return Output(
-            {"symbol": symbol, "units": units, "cost": cost},
-            summary=worded(
-                task, f"Buy {units} {symbol} for {cost}.", f"{symbol} {units}개 매수: {cost}"
-            ),
-        )
+    def advise(task: Task) -> str:
+        mix, quotes = output_of(task, "allocation"), output_of(task, "prices")
+        style = next(style for style in MIXES if style.english in mix or style.korean in mix)
+        assets = [row for row in rows("market.csv") if row["kind"] == kind]
+        symbol = max(assets, key=style.worth)["symbol"]
+        price = amounts(quotes.partition(symbol)[2])[0]
+        units = int(amounts(mix)[list(KINDS).index(kind)] // price)
+        cost = money(units * price, currency_of(quotes))
+        english = f"Buy {units} {symbol} for {cost}, as the {style.english} pick."
+        return worded(task, english, f"{style.korean} 선택: {symbol} {units}개 매수, {cost}")
 
     return advise
 
@@ -165,5 +174,5 @@ def order(task: Task) -> str:
     book.parent.mkdir(parents=True, exist_ok=True)
     with book.open("a", encoding="utf-8") as file:
         print(json.dumps({"order": number, "trades": trades}, ensure_ascii=False), file=file)
-    bought = ", ".join(f"{trade['units']} {trade['symbol']}" for trade in trades)
-    return worded(task, f"Order {number} is placed: {bought}.", f"주문 {number} 완료: {bought}")
+    placed = worded(task, f"Order {number} is placed.", f"주문 {number} 완료.")
+    return "\n".join([placed, *(f"- {trade}" for trade in trades)])

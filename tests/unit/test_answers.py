@@ -93,7 +93,7 @@ def test_dates(text, day):
         ((ACCOUNT,), "savings or checking", "one of checking, savings"),
         ((ACCOUNT,), "not savings", "one of checking, savings"),
         ((ACCOUNT,), "3", "one of checking, savings"),
-        ((ACCOUNT, CURRENCY), "1", "for currency, one of KRW, USD"),
+        ((ACCOUNT, CURRENCY), "1", "For currency, type one of KRW, USD"),
         ((SOURCE, TARGET), "savings", "from_account: …"),
         ((GUESTS, NIGHTS), "2", "guests: …"),
         ((GUESTS,), "2.5", "a whole number"),
@@ -143,6 +143,11 @@ def test_structured_values_are_validated_and_normalised():
             read_answer(question, bad, None)
     with pytest.raises(Invalid, match="Did you mean 'amount'"):
         read_answer(question, {"amont": 1}, None)
+
+
+def test_a_korean_answer_is_refused_in_korean():
+    with pytest.raises(Invalid, match="입출금, 저축 중 하나"):
+        read_answer(Question("q", "step", "어느 계좌요?", (ACCOUNT,)), None, "아무거나")
 
 
 def test_optional_fields_can_be_skipped():

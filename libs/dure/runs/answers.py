@@ -12,7 +12,7 @@ from dure.events.errors import suggest
 from dure.events.values import APPROVED, FREE_TEXT, Field, Question
 from dure.runs import fields as field_rules
 from dure.runs.fields import BadAnswer, checked, exact, expected, numbered_choice, refusal
-from dure.runs.spoken import Mention, fold, tidy
+from dure.runs.spoken import Mention, fold, in_korean, tidy
 from dure.runs.spoken.dates import find_dates
 from dure.runs.spoken.numbers import find_numbers
 
@@ -41,7 +41,12 @@ def read_answer(
     "Tomorrow" counts from `now`, by default the time of asking, in the local time zone.
     """
     if not values:
-        return read_text(question, text or "", now).values
+        try:
+            return read_text(question, text or "", now).values
+        except BadAnswer:
+            if in_korean(question.text) and in_korean(text or question.text):
+                raise _korean_refusal(fields_of(question)) from None
+            raise
     known = {field.name: field for field in fields_of(question)}
     for name in values.keys() - known.keys():
         raise BadAnswer(f"This question has no field {name!r}. {suggest(name, known)}")
@@ -59,8 +64,8 @@ def read_text(question: Question, text: str, now: float | None = None) -> Readin
     rest = reader.read(text)
     qualified_yes = rest and any(value is True for value in reader.values.values())
     if not reader.values or qualified_yes:
-        wanted = "; ".join(f"for {field.name}, {expected(field)}" for field in fields)
-        advice = "Type yes or no." if question.kind == "approval" else f"Type, {wanted}."
+        wanted = " ".join(f"For {field.name}, type {expected(field)}." for field in fields)
+        advice = "Type yes or no." if question.kind == "approval" else wanted
         raise BadAnswer(f"That is not a clear answer. {advice}")
     return Reading(reader.values, rest)
 
@@ -71,6 +76,13 @@ def fields_of(question: Question) -> tuple[Field, ...]:
 
 def takes_any_text(field: Field) -> bool:
     return field.type == "text" and not field.choices and not field.pattern
+
+
+def _korean_refusal(fields: Sequence[Field]) -> BadAnswer:
+    wanted = [f"{field.name}: {field_rules.expected_in_korean(field)}" for field in fields]
+    if len(fields) == 1:
+        wanted = [field_rules.expected_in_korean(fields[0])]
+    return BadAnswer(f"답이 분명하지 않습니다. 이렇게 입력해 주세요 — {'; '.join(wanted)}")
 
 
 def _today(question: Question, now: float | None) -> date:

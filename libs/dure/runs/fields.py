@@ -8,7 +8,7 @@ from typing import Any
 
 from dure.events.errors import Invalid
 from dure.events.values import Choice, Field, excerpt
-from dure.runs.spoken import Mention, fold, tidy
+from dure.runs.spoken import Mention, fold, in_korean, tidy
 from dure.runs.spoken.consent import yes_or_no
 from dure.runs.spoken.dates import find_dates
 from dure.runs.spoken.numbers import find_numbers, position
@@ -19,6 +19,13 @@ _KINDS = {
     "integer": "a whole number",
     "boolean": "yes or no",
     "date": "a date such as 2027-03-15",
+}
+_KOREAN_KINDS = {
+    "text": "내용",
+    "number": "숫자",
+    "integer": "정수",
+    "boolean": "네 또는 아니요",
+    "date": "날짜(예: 2027-03-15)",
 }
 _PARTICLES = "(?:으?로|이?요|이?야|입니다|이에요|예요|에서|[이가은는을를에만])*(?![가-힣])"
 _UNIT = re.compile(r" ?(?:%|[a-z]{2,12}|[가-힣]{1,6})?\.?")
@@ -45,6 +52,18 @@ def expected(field: Field) -> str:
         wanted += f", at least {field.minimum:,.15g}"
     if field.maximum is not None:
         wanted += f", at most {field.maximum:,.15g}"
+    return wanted
+
+
+def expected_in_korean(field: Field) -> str:
+    if field.choices:
+        names = [next(filter(in_korean, one.labels), one.value) for one in options(field)]
+        return f"{', '.join(names)} 중 하나"
+    wanted = f"{field.pattern} 형식" if field.pattern else _KOREAN_KINDS[field.type]
+    if field.minimum is not None:
+        wanted += f", {field.minimum:,.15g} 이상"
+    if field.maximum is not None:
+        wanted += f", {field.maximum:,.15g} 이하"
     return wanted
 
 

@@ -8,7 +8,14 @@ from dure.classifier.asking import ask_model
 from dure.classifier.catalog import Catalog
 from dure.classifier.likeness import Likeness
 from dure.classifier.plain import plain_answer
-from dure.classifier.signals import READ_CHARS, Judgement, judge, stands_alone
+from dure.classifier.signals import (
+    READ_CHARS,
+    Judgement,
+    asks_by_itself,
+    judge,
+    stands_alone,
+    takes_no_prose,
+)
 from dure.classifier.smalltalk import addresses_dure, reply_to
 from dure.events.stages import Classification, ClassifyTask
 from dure.events.values import Usage
@@ -40,10 +47,10 @@ class Classifier:
             return Decision(answer, clear=True)
         judgement = await self._paraphrased(task, judge(task))
         familiar, usage = 0.0, Usage()
-        if catalog and not judgement.sure and (agents := await catalog.matching(task.text)):
-            # A message that fits a card is work: for the agents that were at work, or for others.
-            if task.earlier_agents:
-                familiar = _CARD_WEIGHT if set(agents) & set(task.earlier_agents) else -_CARD_WEIGHT
+        if catalog and _is_aside(task, judgement) and await catalog.matching(task.text):
+            judgement = Judgement("new_request", sure=True)
+        elif catalog and not judgement.sure and (agents := await catalog.matching(task.text)):
+            familiar = _familiarity(task, agents)
             judgement = judge(task, familiar, chatty=False)
         clear = judgement.sure
         if self.model and not clear:
@@ -80,3 +87,18 @@ class Classifier:
             return None
         agents = await catalog.described() if catalog and judgement.chat == "abilities" else ()
         return reply_to(judgement.chat, task.text, agents)
+
+
+def _is_aside(task: ClassifyTask, judgement: Judgement) -> bool:
+    """A whole question after a team's work is for one agent, and revises nothing."""
+    goes_on = judgement.intent == "continuation_request" and len(task.earlier_agents) > 1
+    return goes_on and asks_by_itself(task.text)
+
+
+def _familiarity(task: ClassifyTask, agents: list[str]) -> float:
+    """A message that fits a card is work: for the agents that were at work, or for others."""
+    if task.questions and takes_no_prose(task.questions[-1].question):
+        return -_CARD_WEIGHT
+    if not task.earlier_agents:
+        return 0.0
+    return _CARD_WEIGHT if set(agents) & set(task.earlier_agents) else -_CARD_WEIGHT

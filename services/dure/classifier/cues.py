@@ -17,10 +17,6 @@ def cue(english: str, korean: str = "(?!)", *, opens: bool = False) -> re.Patter
 _CLAUSE = r"(?:^|(?<=[.,!?;])|(?<=[.,!?;]~)|(?<=please~)|(?<=now~)|(?<=and~)|(?<=also~))"
 
 
-def in_korean(text: str) -> bool:
-    return bool(re.search("[가-힣ㄱ-ㅣ]", text))
-
-
 WANTS: Final = cue(
     r"""(i|we)('d|'ll|~would|~will)?(~\w+)??~(want|wanna|need|wish|have~to|require)
     |(i|we)('d|~would)(~\w+)??~(like|love)

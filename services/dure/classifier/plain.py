@@ -10,7 +10,7 @@ from dure.events.errors import Invalid
 from dure.events.stages import Classification, ClassifyTask
 from dure.events.values import Question, excerpt
 from dure.runs.answers import fields_of, read_text, takes_any_text
-from dure.runs.spoken import fold
+from dure.runs.spoken import fold, in_korean
 
 _NUMBERED = re.compile(r"\s*(\d{1,3})번?\s*:\s*(\D.*)", re.DOTALL)
 _WHICH = (
@@ -56,4 +56,4 @@ def _values(question: Question, text: str) -> dict[str, Any] | None:
 
 def _ask_which(approvals: Sequence[Question], text: str) -> str:
     lines = [f"{n}. {excerpt(question.text)}" for n, question in enumerate(approvals, 1)]
-    return "\n".join([_WHICH[cues.in_korean(text)], "", *lines])
+    return "\n".join([_WHICH[in_korean(text)], "", *lines])

@@ -12,7 +12,8 @@ from dure.classifier.smalltalk import Kind, small_talk
 from dure.classifier.topic import Topic, compare
 from dure.events.stages import ClassifyTask, Intent
 from dure.events.values import Question
-from dure.runs.spoken import fold
+from dure.runs.answers import fields_of, takes_any_text
+from dure.runs.spoken import fold, in_korean
 from dure.runs.spoken.consent import yes_or_no
 
 SURE_FROM: Final = 2.5
@@ -47,6 +48,14 @@ def judge(task: ClassifyTask, familiar: float = 0.0, *, chatty: bool = True) -> 
     else:
         return Judgement("new_request", sure=True)
     return Judgement(stays if score > 0 else "new_request", abs(score) >= SURE_FROM)
+
+
+def asks_by_itself(text: str) -> bool:
+    return stands_alone(text) and _is_question(fold(text[:READ_CHARS]))
+
+
+def takes_no_prose(question: Question) -> bool:
+    return not any(map(takes_any_text, fields_of(question)))
 
 
 def stands_alone(text: str) -> bool:
@@ -96,6 +105,7 @@ def _answers(question: Question, said: str, topic: Topic) -> float:
         (commands, -1),
         (requests and cues.SEEKS.search(said) and topic.fresh, -1),
         (topic.introduced, -2),
+        (topic.fresh and takes_no_prose(question), -1),
         (cues.OPEN_ENDED.search(said), -1.5),
         (not topic.fresh, 1.5),
         (len(topic.fresh) > len(topic.shared), -1),
@@ -111,9 +121,7 @@ def _answers(question: Question, said: str, topic: Topic) -> float:
         (_gives_what_is_asked(asked, said) and not topic.introduced and len(topic.fresh) < 2, 1),
         (cues.WANTS_A_KIND.search(asked) and not (asks or commands or sets_out), 1),
         (
-            sets_out
-            and not topic.shared
-            and len(topic.fresh) >= (1 if cues.in_korean(said) else 2),
+            sets_out and not topic.shared and len(topic.fresh) >= (1 if in_korean(said) else 2),
             -1,
         ),
         (cues.WANTS_WORDS.search(asked) and not asks, 2),
@@ -124,7 +132,7 @@ def _answers(question: Question, said: str, topic: Topic) -> float:
 def _is_question(said: str) -> bool:
     """Korean marks a question by its tone alone as often as by a word."""
     sentence = len(said.split()) > 2
-    if cues.in_korean(said) and sentence and "?" in said and not cues.COMMANDS.search(said):
+    if in_korean(said) and sentence and "?" in said and not cues.COMMANDS.search(said):
         return True
     return bool(cues.ASKS.search(said)) and (sentence or "?" in said)
 
@@ -144,14 +152,14 @@ def _continues(last_reply: str, said: str, topic: Topic) -> float:
         (cues.ALTERNATIVE.search(said), 3.5),
         (cues.REVISES.search(said), 2.25),
         (cues.REFERS.search(said), 1.25),
-        (accepts, 1 if cues.ADDS.search(said) or cues.in_korean(said) else 2.5),
+        (accepts, 1 if cues.ADDS.search(said) or in_korean(said) else 2.5),
         (cues.DECLINES.search(said) and not finished, 1),
         (not topic.fresh, 1.5),
         (len(said.split()) == 1, 1.5),
         (topic.shared, 0.75),
         (topic.resumed, 1),
         (len(topic.fresh) > 2 * len(topic.shared), -1.25),
-        (topic.introduced, -0.5 if cues.in_korean(said) else -1.5),
+        (topic.introduced, -0.5 if in_korean(said) else -1.5),
         (cues.OPEN_ENDED.search(said), -2),
         (cues.ADDS.search(said), -1),
         (cues.THANKS.search(said), -1),

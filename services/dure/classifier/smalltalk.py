@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Final, Literal, NamedTuple
 
 from dure.classifier import cues
-from dure.classifier.cues import cue, in_korean
-from dure.runs.spoken import fold
+from dure.classifier.cues import cue
+from dure.runs.spoken import fold, in_korean
 from dure.search.text import STOP_WORDS, stem, words
 
 Kind = Literal["greeting", "thanks", "goodbye", "noted", "wellbeing", "abilities", "self", "chat"]

@@ -5,7 +5,6 @@ from typing import Final
 
 from dure.cli.gateway import Gateway
 from dure.cli.output import one_line, say
-from dure.events.commands import Remember
 from dure.events.errors import Invalid, NotFound
 from dure.events.reports import Memory
 
@@ -25,7 +24,7 @@ class Remembered:
     def remember(self, text: str) -> Memory:
         if not text.strip():
             raise Invalid("Say what to remember, such as: I prefer prices in won.")
-        return self.gateway.post(_PATH, Memory, Remember(text.strip(), self.user))
+        return self.gateway.post(_PATH, Memory, {"text": text.strip(), "user": self.user})
 
     def forget(self, typed: str) -> Memory:
         """`typed` is a fact, its number in the list, or a part that only one fact has."""

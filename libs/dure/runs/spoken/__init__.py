@@ -26,3 +26,7 @@ def fold(text: str) -> str:
     """The text as it is compared: plain digits, quotes and signs, one space, lower case."""
     plain = unicodedata.normalize("NFKC", tidy(text)).replace("’", "'").replace("−", "-")
     return " ".join(plain.lower().split())
+
+
+def in_korean(text: str) -> bool:
+    return bool(re.search("[가-힣ㄱ-ㅣ]", text))
