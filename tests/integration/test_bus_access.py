@@ -21,7 +21,7 @@ from dure.events.subjects import Subjects
 from dure.sdk import Client, agent
 from dure.settings import Settings
 from tests.support.credentials import Authority, write_certificate
-from tests.support.processes import dure
+from tests.support.in_process import dure
 from tests.support.servers import Nats
 from tests.support.stack import Stack, fresh_settings
 from tests.support.waiting import until
@@ -151,7 +151,7 @@ async def test_an_agent_sends_only_its_own_receipts(emptied):
 @pytest.mark.parametrize(
     ("name", "stream", "own", "other"),
     [
-        ("agent-shout", "work", ("shout_any", "dure.work.shout.any.*"), ("pay_any", "dure.work.pay.any.*")),
+        ("agent-shout", "work", *((f"{a}_any", f"dure.work.{a}.any.*") for a in ("shout", "pay"))),
         ("shop", "results", ("shop", "dure.results.shop"), ("bank", "dure.results.bank")),
     ],
 )  # fmt: skip

@@ -75,7 +75,7 @@ def reporting(store: Store, bus: Bus) -> AbstractContextManager[None]:
 async def _gauges(store: Store, bus: Bus) -> list[metrics.Gauge]:
     async with store.read() as connection:
         known = await connection.scalars(select(agents.c.name))
-        live = dict.fromkeys(LIVE, 0) | dict((await connection.execute(_BY_STATUS)).tuples().all())
+        live = dict.fromkeys(LIVE, 0) | dict((await connection.execute(_BY_STATUS)).all())
     per_agent = dict.fromkeys(known, Waiting()) | await by_agent(store)
     per_service = defaultdict(Waiting, dict.fromkeys([*SERVICE_OF.values(), "worker"], Waiting()))
     for agent, waiting in per_agent.items():

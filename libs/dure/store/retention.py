@@ -36,11 +36,12 @@ async def prune(store: Store, settings: Settings, now: float, *, dry_run: bool =
     old_runs = old_files = old_parameters = old_letters = nothing
     if settings.keep_runs_s:
         before = now - settings.keep_runs_s
-        old_runs = and_(SETTLED, runs.c.updated_at.is_not(None), runs.c.updated_at < before)
+        old_runs = _ended_before(before)
         old_parameters = and_(notes.c.at < before, _conversation_is_over(old_runs))
         old_letters = dead_letters.c.at < before
     if keep_s := settings.keep_files_s or settings.keep_runs_s:
-        old_files = and_(files.c.created_at < now - keep_s, _file_is_unused(old_runs))
+        consumed = and_(run_files.c.attached, _ended_before(now - keep_s))
+        old_files = and_(files.c.created_at < now - keep_s, _file_is_unused(old_runs | consumed))
     if dry_run:
         return Pruned(
             await count_rows(store, runs, old_runs),
@@ -56,6 +57,10 @@ async def prune(store: Store, settings: Settings, now: float, *, dry_run: bool =
     )
 
 
+def _ended_before(moment: float) -> Condition:
+    return and_(SETTLED, runs.c.updated_at.is_not(None), runs.c.updated_at < moment)
+
+
 def _conversation_is_over(old_runs: Condition) -> Condition:
     kept = exists().where(
         runs.c.conversation_id == notes.c.conversation_id,
@@ -66,9 +71,10 @@ def _conversation_is_over(old_runs: Condition) -> Condition:
     return and_(notes.c.conversation_id != "", ~kept)
 
 
-def _file_is_unused(old_runs: Condition) -> Condition:
+def _file_is_unused(lapsed: Condition) -> Condition:
+    """`lapsed` picks the references from runs that no longer keep a file."""
     named = exists().where(
-        run_files.c.file_id == files.c.id, runs.c.id == run_files.c.run_id, ~old_runs
+        run_files.c.file_id == files.c.id, runs.c.id == run_files.c.run_id, ~lapsed
     )
     # A step that is still working may have uploaded a file that no receipt names yet.
     awaited = exists().where(

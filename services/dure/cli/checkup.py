@@ -41,14 +41,14 @@ class Doubt(DureError):
 
 
 async def examine(settings: Settings) -> list[Finding]:
+    on_bus = await _over_the_bus(settings)
     others = {
         "store": _store(settings),
         "gateway": _gateway(settings),
         "model": _models(settings),
         "traces": _traces(),
     }
-    on_bus, rest = await asyncio.gather(_over_the_bus(settings), _findings(others))
-    return on_bus + rest
+    return on_bus + await _findings(others)
 
 
 async def _findings(checks: Mapping[str, Awaitable[str]]) -> list[Finding]:
@@ -181,7 +181,7 @@ async def _models(settings: Settings) -> str:
     chosen = {getattr(settings, f"{service}_model") for service in (*_STAGES, "hub")}
     names = sorted(name for name in {settings.model, *chosen} if name)
     for name in names:
-        model = model_for(settings, "doctor", name)
+        model = await asyncio.to_thread(model_for, settings, "doctor", name)
         assert model
         try:
             async with model, asyncio.timeout(MODEL_PATIENCE_S):

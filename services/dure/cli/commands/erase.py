@@ -74,16 +74,22 @@ async def _erase(
         person = Person(store, principal or next(iter(owners), OPERATOR), user)
         counts = await person.tally(bus.subjects)
         if not dry_run:
-            client = Client(bus=bus).acting_as(person.principal)
-            await _end_runs(person, client)
-            if settings.memory_url:
-                await client.forget(user=user)
-            await person.erase(bus.subjects)
+            await _remove(person, Client(bus=bus).acting_as(person.principal))
             await search.catch_up()
         theirs = [kept for kept in search.found if kept.principal == person.principal]
         for kept in [] if dry_run else theirs:
             await _delete(bus, kept)
         return person.principal, counts | {"messages": len(theirs)}
+
+
+async def _remove(person: Person, client: Client) -> None:
+    if client.settings.memory_url:
+        await client.forget(user=person.user)
+    while True:  # A run may arrive, or be reopened, between the two steps.
+        await _end_runs(person, client)
+        await person.erase(client.bus.subjects)
+        if not await person.run_ids():
+            return
 
 
 async def _end_runs(person: Person, client: Client) -> None:
@@ -99,7 +105,7 @@ async def _end_runs(person: Person, client: Client) -> None:
                 await asyncio.sleep(0.1)
     except (TimeoutError, Unavailable):
         raise Unavailable(
-            f"Nothing was erased, as some runs of {person.user!r} have not ended. "
+            f"Some runs of {person.user!r} have not ended, so they cannot be erased. "
             "Check with `dure doctor` that an executor is running, and try again."
         ) from None
 

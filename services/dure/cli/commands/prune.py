@@ -28,7 +28,7 @@ def prune(
     keep_runs_s
         Seconds that a run is kept after it ends. Overrides the setting.
     keep_files_s
-        Seconds that a file is kept. Overrides the setting.
+        Seconds that an attachment is kept after its runs end. Overrides the setting.
     """
     settings = load_settings(keep_runs_s=keep_runs_s, keep_files_s=keep_files_s)
     if not (settings.keep_runs_s or settings.keep_files_s):
