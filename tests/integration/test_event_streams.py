@@ -25,12 +25,14 @@ async def read_until(http, path, last_id, done):
     """The events up to the one that `done` picks, or to the stream's end."""
     seen = []
     headers = {"Last-Event-ID": last_id} if last_id else {}
-    async with http.stream("GET", path, headers=headers) as response:
-        async with aclosing(events(response)) as stream:
-            async for event_id, event in stream:
-                seen += [(event_id, event)] if event_id else []
-                if done(event):
-                    break
+    async with (
+        http.stream("GET", path, headers=headers) as response,
+        aclosing(events(response)) as stream,
+    ):
+        async for event_id, event in stream:
+            seen += [(event_id, event)] if event_id else []
+            if done(event):
+                break
     return seen
 
 
@@ -99,14 +101,16 @@ async def test_a_conversation_stream_covers_past_and_future_runs(replicas, setti
     await settled(stack.http, chain("echo", conversation_id="talk", user="kim"))
     seen = await read_until(stack.http, path, None, lambda e: e["type"] == "step.done")
 
-    async with other.http.stream("GET", path, headers={"Last-Event-ID": seen[-1][0]}) as response:
-        async with aclosing(events(response)) as stream:
-            async for event_id, event in stream:
-                seen.append((event_id, event))
-                if (event["run"], event["type"]) == (first["id"], "run.ended"):
-                    second = await stack.client.submit(**chain("account", conversation_id="talk"))
-                elif event["type"] == "question.asked":
-                    break
+    async with (
+        other.http.stream("GET", path, headers={"Last-Event-ID": seen[-1][0]}) as response,
+        aclosing(events(response)) as stream,
+    ):
+        async for event_id, event in stream:
+            seen.append((event_id, event))
+            if (event["run"], event["type"]) == (first["id"], "run.ended"):
+                second = await stack.client.submit(**chain("account", conversation_id="talk"))
+            elif event["type"] == "question.asked":
+                break
     await second.answer("savings")
     seen += await read_until(stack.http, path, seen[-1][0], lambda e: e["type"] == "run.ended")
 

@@ -34,8 +34,9 @@ async def test_a_run_is_submitted_once_awaited_listed_and_timed(database):
         first, again = [
             await http.post("/v1/runs", json=submission, headers=headers) for _ in range(2)
         ]
+        run_id = first.json()["id"]
         assert (first.status_code, first.json()["trace_id"]) == (202, trace)
-        assert again.json()["id"] == (run_id := first.json()["id"])
+        assert again.json()["id"] == run_id
 
         await until(lambda: gate.tasks)
         assert (await http.get(f"/v1/runs/{run_id}?wait=0.05")).json()["status"] == "running"

@@ -10,7 +10,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 @asynccontextmanager
 async def console(settings, **options):
-    """A page at the list of runs. A script error or a breach of the page's policy fails the test."""
+    """A page at the list of runs. A script error or a breach of its policy fails the test."""
     program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
     assert program, "The console's tests need Chromium on PATH."
     expect.set_options(timeout=60_000)
