@@ -18,7 +18,7 @@ def _answerable(run: Run) -> list[Step]:
     """The planned steps, and delegates whose results no parent has heard."""
     steps = []
     for step in run.steps.values():
-        if step.role == "planned" and not step.superseded:
+        if step.role == "planned" and (not step.superseded or step.status is Status.FAILED):
             steps.append(step)
         elif step.role == "delegate" and step.parent:
             parent = run.steps[step.parent]

@@ -99,14 +99,27 @@ def _take_proposal(d: Decision, stage: Step, proposal: Proposal) -> None:
                 d.record(f.StepRetried(stage.id, str(error), "check"))
                 return
         else:
-            _adopt(d, plan, proposal)
-            return
+            if not run.plan or _tries_another_way(d, plan):
+                _adopt(d, plan, proposal)
+                return
+            reason = "The planner's new plan only leaves work out."
     if run.plan:
         d.record(f.ReplanDeclined(reason))
     elif proposal.plan:
         failures.abandon(d, RunStatus.FAILED, reason)
     else:
         conversation.add_stage(d, "answer", FINALIZER)
+
+
+def _tries_another_way(d: Decision, plan: Plan) -> bool:
+    """Dropping the failed steps would make a run that has failed look complete."""
+    steps = d.run.steps
+    return any(
+        (old := steps.get(spec.id)) is None
+        or old.status is Status.FAILED
+        or (not old.begun and (old.spec.agent, old.spec.after) != (spec.agent, spec.after))
+        for spec in plan.steps
+    )
 
 
 def _adopt(d: Decision, plan: Plan, proposal: Proposal) -> None:
