@@ -107,6 +107,11 @@ async def test_when_unsure_it_asks_and_goes_on_from_the_answer():
     assert dismissed.plan is None
 
 
+async def test_twins_are_no_reason_to_ask():
+    twins = [Card(name, "Finds today's news headlines.") for name in ("wire", "press", "herald")]
+    assert len(graph(await plan_for(twins, "Find the headlines"))) == 1
+
+
 @pytest.mark.parametrize("text", ["Tune my piano", "", "?!"])
 async def test_when_nothing_fits_it_says_so(text):
     proposal = await plan_for(OFFICE, text)

@@ -44,9 +44,9 @@ _TASK_LIST: Final = re.compile(r"\b(?:do|tasks|steps|things|help)\b", re.I)
 _VALUE: Final = re.compile(r"\0+|(?<!\S)(?:[$€£]?\d[\d.,:/%-]*(?!\S)|(?:\w+:/|[.~]*)/[!-~]+)")
 _BOUNDARY: Final = re.compile(
     rf"""(?<=[^\d\s][.!?])\s+(?=(?-i:[^a-z]))|(?<=\d[.!?])\s+(?=(?-i:[A-Z]))|[;\n]\s*
-    |(?:,\s*(?:and\s+)?|\s+and\s+)(?={_THEN}|{_LAST}|{_ALSO}|{_VERB}|{_WISH})
-    |(?<!\bif)\s+(?=then\s+{_VERB}|그리고\s|그\s?(?:다음|후|뒤)에?\s)
-    |\s+(?=(?:after|before|once)\s+(?:you\s+\w+|\w+ing\b))
+    |(?:,\s*+(?:and\s++)?|(?<!\s)\s++and\s++)(?={_THEN}|{_LAST}|{_ALSO}|{_VERB}|{_WISH})
+    |(?<!\s)(?<!\bif)\s++(?=then\s+{_VERB}|그리고\s|그\s?(?:다음|후|뒤)에?\s)
+    |(?<!\s)\s++(?=(?:after|before|once)\s+(?:you\s+\w+|\w+ing\b))
     |(?<=[하주찾보]고),?\s+(?!싶|있|나서|난\s)|(?<=나서),?\s+|(?<=[한은준]\s[뒤후]),?\s+
     |(?<=[한은준]\s[뒤후]에),?\s+|(?<=[한은준]\s다음),?\s+|(?<=[한은준]\s다음에),?\s+""",
     re.I | re.X,

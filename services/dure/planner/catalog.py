@@ -43,10 +43,13 @@ class Catalog:
         return Catalog(self.source, self.user)
 
     async def search(
-        self, text: str, limit: int, among: Sequence[str] | None = None, *, diverse: bool = False
+        self, text: str, limit: int, among: Sequence[str] | None = None
     ) -> tuple[Hit, ...]:
-        query = SearchAgents(text, limit, diverse=diverse)
-        return await self.find(replace(query, among=None if among is None else tuple(among)))
+        """Twins are all listed, in the order in which to try them."""
+        if not text.strip():
+            return ()
+        names = None if among is None else tuple(among)
+        return await self.find(SearchAgents(text, limit, among=names, diverse=False))
 
     async def find(self, query: SearchAgents) -> tuple[Hit, ...]:
         among = self.among if query.among is None else query.among

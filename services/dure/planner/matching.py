@@ -57,7 +57,7 @@ class Searches:
 async def search(clauses: Sequence[Clause], catalog: Catalog) -> Searches:
     request = whole_of(clauses).words
     if len(clauses) == 1:
-        whole = await catalog.search(request, CANDIDATES) if request else ()
+        whole = await catalog.search(request, CANDIDATES)
         return Searches(whole, ((clauses[0], whole[:DEPTH]),))
     whole, *each = await asyncio.gather(
         catalog.search(request, CANDIDATES),
