@@ -139,3 +139,13 @@ async def test_a_file_goes_to_the_step_that_names_it():
     files = tuple(FileRef(name, name, "text/plain", 1, "") for name in ("a[1].txt", "b.txt"))
     proposal = await plan_for(OFFICE, "Translate a[1].txt and get the news", files=files)
     assert [step.files for step in proposal.plan.steps] == [("a[[]1].txt",), None]
+
+
+async def test_an_attachment_decides_between_agents_that_fit_alike():
+    cards = (
+        Card("photos", "Summarises a picture.", accepts=("image/*",)),
+        Card("papers", "Summarises a document.", accepts=("application/pdf",)),
+    )
+    for media_type, expected in {"image/png": "photos", "application/pdf": "papers"}.items():
+        files = (FileRef("1", "scan", media_type, 1, ""),)
+        assert graph(await plan_for(cards, "Summarise this", files=files)) == {expected: set()}

@@ -69,7 +69,9 @@ async def _with_model(brief: Brief, earlier: EarlierRun, cards: Mapping[str, Car
             return Proposal(reason=written.reason or no_agent(brief.task.text).reason)
         for name in set(written.reuse) - finished:
             raise Invalid(f"{name!r} is no finished step to reuse. {suggest(name, finished)}")
-        fresh = [step for step in steps_of(written, together, hits) if step.id not in written.reuse]
+        fresh = [
+            step for step in steps_of(written, brief.task, hits) if step.id not in written.reuse
+        ]
         kept = _kept(earlier.plan.steps, set(written.reuse))
         plan = settle(Plan((*kept, *fresh)), cards, brief.task.files)
         reuse = tuple(step.id for step in plan.steps if step.id in written.reuse)

@@ -40,11 +40,11 @@ def merge_duplicates(plan: Plan) -> Plan:
 
 
 def assign_files(step: PlanStep, cards: Mapping[str, Card], files: Sequence[FileRef]) -> PlanStep:
-    """A step whose input names some of the attachments gets only those.
+    """A first step whose input names some of the attachments gets only those.
 
     Any other keeps the default: the attachments and dependencies' files that its agent accepts.
     """
-    if step.files is not None or step.agent not in cards:
+    if step.files is not None or step.after or step.agent not in cards:
         return step
     text = as_text(step.input)
     named = [
@@ -57,7 +57,7 @@ def assign_files(step: PlanStep, cards: Mapping[str, Card], files: Sequence[File
 
 
 def accepts(card: Card, file: FileRef) -> bool:
-    return any(fnmatch(file.media_type, pattern) for pattern in card.accepts)
+    return any(fnmatch(file.media_type.partition(";")[0], pattern) for pattern in card.accepts)
 
 
 def agents_of(step: PlanStep) -> set[str]:

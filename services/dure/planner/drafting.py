@@ -11,6 +11,7 @@ from dure.events.base import as_text
 from dure.events.cards import Card
 from dure.events.hub import Hit
 from dure.events.plans import LEAD, USER, PlanStep
+from dure.events.stages import PlanTask
 from dure.events.templates import escape
 from dure.events.values import excerpt
 from dure.llm import ModelError, system, user
@@ -47,7 +48,7 @@ class DraftStep(msgspec.Struct, frozen=True):
     after: tuple[str, ...] = ()
     files: Annotated[
         tuple[str, ...] | None,
-        Meta(description="The attachments it needs, by name. Null: all that it accepts."),
+        Meta(description="Its attachments. Null: all of them, and earlier steps' files."),
     ] = None
 
 
@@ -87,6 +88,8 @@ async def draft(
         user(as_text({key: value for key, value in material.items() if value})),
     ]
     choices = {"agent": [*cards, USER, LEAD], "unsure": list(cards)}
+    if task.files:
+        choices["files"] = [file.name for file in task.files]
     try:
         written, usage = await brief.model.structured(
             messages, Draft, choices=choices, check=check, repairs=REPAIRS
@@ -98,8 +101,8 @@ async def draft(
     return written
 
 
-def steps_of(written: Draft, said: str, hits: Collection[Hit] = ()) -> tuple[PlanStep, ...]:
-    """`said` is the user's text: braces that the model copied from it are no references."""
+def steps_of(written: Draft, task: PlanTask, hits: Collection[Hit]) -> tuple[PlanStep, ...]:
+    said = "\n".join([task.text, *(turn.text for turn in task.history)])
     examples = {hit.card.name: hit.examples for hit in hits}
     return tuple(
         PlanStep(
@@ -108,7 +111,7 @@ def steps_of(written: Draft, said: str, hits: Collection[Hit] = ()) -> tuple[Pla
             title=step.title,
             input=_template(step.input, said),
             after=step.after,
-            files=step.files,
+            files=step.files if task.files else None,
             examples=examples.get(step.agent, ()),
         )
         for step in written.steps
@@ -116,6 +119,7 @@ def steps_of(written: Draft, said: str, hits: Collection[Hit] = ()) -> tuple[Pla
 
 
 def _template(text: str, said: str) -> str:
+    """Keeps the model's own references. Braces that it copied from what was `said` stay text."""
     pieces: Sequence[str] = _REFERENCE.split(text)
     template, literal = "", ""
     for index, piece in enumerate(pieces):

@@ -9,8 +9,10 @@ from itertools import zip_longest
 from typing import Final
 
 from dure.events.hub import Hit
+from dure.events.values import FileRef
 from dure.planner.analysis import Clause, whole_of
 from dure.planner.catalog import Catalog
+from dure.planner.dependencies import accepts
 from dure.planner.reading import card_terms, name_terms, needed_id, purpose_terms, returns_id
 from dure.search.text import terms
 
@@ -127,12 +129,21 @@ def is_sure(found: Match, planned: Collection[str]) -> bool:
     if by_name and not best_rival("coverage") and is_plausible(hit):
         return True
     if "centre" not in hit.parts:
-        return coverage >= 0.25 and hit.parts.get("bm25", 0.0) >= (2.5 - coverage) * best_rival(
-            "bm25"
-        )
+        needed = (2.5 - coverage) * best_rival("bm25")
+        return coverage >= 0.25 and hit.parts.get("bm25", 0.0) >= needed
     described = len(asked & purpose_terms(hit.card)) / max(len(asked), 1)
     lead = hit.parts["centre"] - 0.8 * max(best_rival("centre"), STRANGER_COSINE)
     return lead + 0.1 * coverage + 0.2 * described >= SURE
+
+
+def for_files(found: Match, files: Sequence[FileRef]) -> Match:
+    """Of agents that fit about as well, only those that can read an attachment are in question."""
+    able = tuple(hit for hit in found.hits if any(accepts(hit.card, file) for file in files))
+    if found.hit in able:
+        return replace(found, hits=able)
+    if able and fit(able[0]) >= 0.8 * fit(found.hit):
+        return replace(found, hit=able[0], hits=able)
+    return found
 
 
 def is_plausible(hit: Hit) -> bool:

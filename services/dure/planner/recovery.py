@@ -88,7 +88,7 @@ async def _with_model(
     def outcome(written: Draft) -> Proposal:
         if not written.steps:
             return Proposal(reason=written.reason or "The planner sees no other way.")
-        mended = _mended(plan, steps_of(written, task.text, hits), set(twins), pending)
+        mended = _mended(plan, steps_of(written, task, hits), set(twins), pending)
         return Proposal(validate(mended, known))
 
     so_far = described(plan, task.progress)

@@ -52,7 +52,7 @@ async def _with_model(brief: Brief) -> Outcome:
 
     def outcome(written: Draft) -> Outcome:
         if written.steps or not (written.unsure or written.reason):
-            return Proposal(settle(Plan(steps_of(written, task.text, hits)), cards, task.files))
+            return Proposal(settle(Plan(steps_of(written, task, hits)), cards, task.files))
         if not written.unsure:
             return Proposal(reason=written.reason)
         if brief.answers:
@@ -65,6 +65,7 @@ async def _with_model(brief: Brief) -> Outcome:
 async def _by_rules(brief: Brief) -> Outcome:
     task = brief.task
     matches = await find_matches(task.text, brief.catalog)
+    matches = [matching.for_files(found, task.files) for found in matches]
     if task.agents and len(task.agents) == 1:
         hits = [Hit(record.card, 0.0, {}) for record in await brief.catalog.records()]
         matches = matches or [Match(Clause(task.text, task.text), hit, ()) for hit in hits]
