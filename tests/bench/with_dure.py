@@ -12,9 +12,8 @@ from types import SimpleNamespace
 
 import psutil
 
-from dure.events.base import decode, encode
+from dure.events.base import encode
 from dure.events.plans import Plan, PlanStep
-from dure.events.views import RunView
 from dure.sdk import Client
 from dure.settings import Settings
 from tests.bench.gateway_speed import Connection

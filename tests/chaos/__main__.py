@@ -1,4 +1,4 @@
-"""`python -m tests.chaos [storm cluster recovery backlog] [--seed N]`. Exits 1 on a broken promise."""
+"""`python -m tests.chaos [storm cluster recovery backlog] [--seed N]`."""
 
 import argparse
 import asyncio

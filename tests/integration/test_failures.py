@@ -172,7 +172,7 @@ async def test_an_unknown_outcome_keeps_its_scope_until_an_operator_decides(dure
 @pytest.mark.parametrize("kind", ["sync", "async"])
 async def test_a_blocking_handler_outlasts_its_lease_and_runs_once(settings, tmp_path, kind):
     """The worker is a process of its own, as the async handler blocks its whole event loop."""
-    source = "import time\nfrom dure.sdk import agent\n@agent\n{}def slow(task):\n    time.sleep(5)\n    return 1\n"
+    source = "import time, dure.sdk\n@dure.sdk.agent\n{}def slow(task): time.sleep(5)"
     (tmp_path / "slow.py").write_text(source.format("async " if kind == "async" else ""))
     settings = replace(settings, lease_s=3.0)
     async with (

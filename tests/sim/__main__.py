@@ -27,6 +27,5 @@ for seed in range(options.first, options.first + options.seeds):
     for name, journal in world.database.journals.items():
         endings[str(world.ended.get(name, "waiting for a person"))] += 1
         facts.update(type(fact).__name__ for fact in journal)
-print(
-    f"{options.seeds:,} seeds passed. Runs: {dict(endings)}. {facts.total():,} facts of {len(facts)} kinds."
-)
+print(f"{options.seeds:,} seeds passed, with {facts.total():,} facts of {len(facts)} kinds.")
+print(f"Runs: {dict(endings)}")

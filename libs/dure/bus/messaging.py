@@ -144,10 +144,10 @@ class Bus:
     ) -> tuple[bytes, dict[str, str]]:
         """One request and its reply's body and headers. The caller sets the deadline."""
         inbox = f"{self._inbox}.{next(self._numbers)}"
-        reply = self._calls[inbox] = asyncio.get_running_loop().create_future()
+        self._calls[inbox] = asyncio.get_running_loop().create_future()
         try:
             await self.send(subject, data, inbox, headers)
-            return await reply
+            return await self._calls[inbox]
         finally:
             del self._calls[inbox]
 

@@ -146,7 +146,8 @@ def assign(
     wishes: list[list[Any]], taken: dict[str, set[int]]
 ) -> tuple[list[Grant], list[dict[str, Any]]]:
     """A key that refuses is denied to all but its first asker, even while that one waits."""
-    grants, slots, spoken_for = [], [], set()
+    grants, slots = [], []
+    spoken_for: set[str] = set()
     for keys in wishes:
         first = keys[0]
         lacking = [key for key in keys if len(taken[key.name]) >= key.capacity]

@@ -98,7 +98,8 @@ async def advance(
 async def revision(store: Store, principal: str, scope: str) -> str | None:
     query = select(scopes.c.revision).where(scopes.c.principal == principal, scopes.c.name == scope)
     async with store.read() as connection:
-        return await connection.scalar(query)
+        found: str | None = await connection.scalar(query)
+    return found
 
 
 async def write(

@@ -56,7 +56,7 @@ def _facts(row: bytes) -> list[Fact]:
 
 async def owner_of(store: Store, run_id: str) -> str | None:
     """The run's principal, if there is such a run."""
+    query = select(runs.c.principal).where(runs.c.id == safe_text(run_id))
     async with store.read() as connection:
-        return await connection.scalar(
-            select(runs.c.principal).where(runs.c.id == safe_text(run_id))
-        )
+        principal: str | None = await connection.scalar(query)
+    return principal

@@ -1,7 +1,7 @@
 """What all messages share: the struct options and the JSON codec."""
 
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import msgspec
 
@@ -45,9 +45,12 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)
 
 
-def decode(data: bytes, kind: type[T] | Any) -> T:
-    value: T = _decoder(kind).decode(data)
-    return value
+@overload
+def decode(data: bytes, kind: type[T]) -> T: ...
+@overload
+def decode(data: bytes, kind: object) -> Any: ...
+def decode(data: bytes, kind: Any) -> Any:
+    return _decoder(kind).decode(data)
 
 
 def as_text(value: object) -> str:

@@ -215,7 +215,7 @@ class Engine:
             await self._send([turn])
 
     async def _decide_under_lock(self, turn: Turn) -> bool:
-        """SQLite has one executor, so nothing to lock against, and one writer, which lookups need."""
+        """SQLite needs no lock, as it has one executor, and lookups may need its one writer."""
         async with (
             self._store.write() if self._store.postgres else self._store.read() as connection
         ):

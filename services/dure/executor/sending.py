@@ -95,7 +95,7 @@ async def reject(
 def _stub(request: StepRequest) -> StepRequest:
     """The worker gets the rest with its claim."""
     required = [getattr(request, name) for name in request.__struct_fields__[:10]]
-    return StepRequest(*required, oversize=True)
+    return replace(StepRequest(*required), oversize=True)
 
 
 def _fitted(view: RunView, limit: int) -> bytes:

@@ -94,9 +94,8 @@ def _add(d: Decision, step: Step, delegation: Delegation) -> None:
     card, spec = d.card(step.agent), step.spec
     allowed = reachable(d, step, card)
     spawns = not (spec.members or spec.network) and (card is None or card.mode == "spawn")
-    agent, offered = delegation.agent or (step.agent if spawns else ""), ()
-    if not agent:
-        agent, offered = _put_on_board(d, allowed)
+    named = delegation.agent or (step.agent if spawns else "")
+    agent, offered = (named, ()) if named else _put_on_board(d, allowed)
     name = _child_id(step, delegation.key)
     earlier = [_child_id(step, key) for key in delegation.after]
     child = PlanStep(
@@ -171,7 +170,9 @@ def standin_task(d: Decision, search: Step, step: Step) -> PlanTask:
         return PlanTask(
             as_text(search.spec.input), "fallback", agents=tuple(allowed), progress=progress
         )
-    failed = StepResult(step.id, step.agent, "failed", error=step.blocked and step.blocked.reason)
+    failed = StepResult(
+        step.id, step.agent, "failed", error=step.blocked.reason if step.blocked else None
+    )
     text = as_text(rendering.step_input(d, step))
     return PlanTask(text, "fallback", agents=run.accepted.submission.agents, progress=(failed,))
 

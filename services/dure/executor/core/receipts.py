@@ -188,7 +188,7 @@ def _take_result(d: Decision, step: Step, receipt: Receipt) -> None:
     if contract and contract.scope:
         current = d.look_up(Revision(d.run.principal, contract.scope[0]))
         if current is not None and current != contract.revision:
-            reason = f"Its result is for revision {contract.revision!r}, but its scope is at {current!r}."
+            reason = f"It was made for revision {contract.revision!r}; its scope is at {current!r}."
             failures.refuse(d, step, "stale_revision", reason)
             return
         if receipt.revision:

@@ -104,7 +104,7 @@ def _plan_task(run: Run, step: Step) -> PlanTask:
         submission.pattern,
         submission.promote,
         run.began.earlier if conversation.continues(run) and not plan else None,
-        plan and Plan(plan.steps, plan.answer, plan.max_parallel),
+        Plan(plan.steps, plan.answer, plan.max_parallel) if plan else None,
         (*run.replaced, *so_far),
         step.retried.reason if step.retried and step.retried.cause == "check" else None,
     )

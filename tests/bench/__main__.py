@@ -1,0 +1,28 @@
+"""`python -m tests.bench [PART…] [--rounds N]`, on an idle machine. The default part is `peers`."""
+
+import argparse
+
+import uvloop
+
+from tests.bench import features, growth, scale_out, side_by_side
+from tests.support.servers import Nats, Postgres
+
+PARTS = {
+    "features": features.features,
+    "large-plans": growth.large_plans,
+    "blocked": growth.blocked_runs,
+    "long-load": growth.long_load,
+    "workers": scale_out.workers,
+    "executors": scale_out.executors,
+}
+
+parser = argparse.ArgumentParser()
+parser.add_argument("parts", nargs="*", help=f"peers, {', '.join(PARTS)}")
+parser.add_argument("--rounds", type=int, default=3)
+options = parser.parse_args()
+with Nats() as nats, Postgres(fsync=True) as postgres:
+    for part in options.parts or ["peers"]:
+        if part == "peers":
+            side_by_side.compare(nats, postgres, options.rounds)
+        else:
+            uvloop.run(PARTS[part](nats, postgres))

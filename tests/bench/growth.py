@@ -1,0 +1,68 @@
+"""What size and time cost: large plans, a full store, blocked runs, and a long load."""
+
+import asyncio
+import time
+from statistics import median
+
+import psutil
+
+from dure.events.plans import Plan, PlanStep
+from tests.bench import shapes
+from tests.bench.with_dure import cpu_s, deployment, keep_busy, outputs, over_the_bus, plan_of
+
+
+def memory_mb(dure):
+    return {
+        one.name: round(psutil.Process(one.pid).memory_info().rss / 1e6)
+        for one in dure.processes.all
+    }
+
+
+async def _us_per_step(client, steps):
+    plan, times = plan_of(steps), []
+    for _ in range(3):
+        started = time.perf_counter()
+        assert outputs(await (await client.submit(plan=plan)).result()) == len(steps)
+        times.append((time.perf_counter() - started) / len(steps))
+    return round(median(times) * 1e6)
+
+
+async def large_plans(nats, postgres):
+    async with deployment(nats, postgres) as dure:
+        for shape in (shapes.fan, shapes.chain):
+            small, large = [await _us_per_step(dure.client, shape(size)) for size in (500, 5_000)]
+            print(f"{shape.__name__}: {small} µs a step at 500, {large} at 5,000")
+
+
+async def blocked_runs(nats, postgres):
+    async with deployment(nats, postgres) as dure:
+
+        async def block(_):
+            run = await dure.client.submit(plan=Plan((PlanStep("ask", "asker"),)))
+            assert (await run.wait()).status == "blocked"
+            return 1
+
+        await keep_busy(over_the_bus(dure.client), "finance", 100, 5)
+        before = sum(memory_mb(dure).values())
+        runs = await keep_busy(block, None, 100, 100)
+        await asyncio.sleep(10)
+        busy_s = sum(map(cpu_s, dure.processes.all))
+        await asyncio.sleep(30)
+        idle = (sum(map(cpu_s, dure.processes.all)) - busy_s) / 30
+        grown = sum(memory_mb(dure).values()) - before
+        print(
+            f"{runs:,} blocked runs: {grown} MB more, and {idle:.1%} of a core, over all services"
+        )
+
+
+async def long_load(nats, postgres, minutes=10):
+    """The store fills as it goes, so the later minutes show what stored runs cost."""
+    async with deployment(nats, postgres) as dure:
+        run, stored = over_the_bus(dure.client), 0
+        for minute in range(1, minutes + 1):
+            rate = await shapes.steps_per_second(run, shapes.IN_FLIGHT, 60)
+            stored += rate * 60 // len(shapes.FINANCE)
+            print(
+                f"minute {minute}: {rate} steps/s, {stored:,} runs stored, MB {memory_mb(dure)}",
+                flush=True,
+            )
