@@ -62,6 +62,7 @@ async def test_an_operator_watches_a_run_fail_retries_it_and_sees_the_graph_fini
         task.write("Half way there")
         await expect(page.get_by_label("Step", exact=True)).to_contain_text("Half way there")
 
+        await expect(page.locator(".panel pre").first).to_have_text("hello")
         gate.opened.set()
         await expect(page.locator("#status")).to_have_text("Failed")
         await expect(page.get_by_label("Step", exact=True)).to_contain_text("The gate is broken.")

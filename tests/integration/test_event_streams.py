@@ -116,4 +116,6 @@ async def test_a_conversation_stream_covers_past_and_future_runs(replicas, setti
 
     expected = await journals(settings, first["id"], second.id)
     assert [(event["run"], event["seq"]) for _, event in seen] == expected
+    later = await read_until(stack.http, f"{path}?since={second.view.created_at}", None, bool)
+    assert later[0][1]["run"] == second.id
     assert (await stack.http.get(path, headers={"Last-Event-ID": "7"})).status_code == 422

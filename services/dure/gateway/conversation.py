@@ -31,13 +31,13 @@ def runs_of(caller: Caller, conversation_id: str, user: str | None) -> RunFilter
 class Position(msgspec.Struct, array_like=True):
     """A reader has seen all of the runs up to `newest`, except for those in `open`."""
 
-    newest: tuple[Epoch, str] = (0.0, "")
+    newest: tuple[Epoch, str]
     open: dict[str, Seq] = {}
 
     @staticmethod
-    def read(event_id: str | None) -> "Position":
+    def read(event_id: str | None, since: float) -> "Position":
         try:
-            return decode(event_id.encode(), Position) if event_id else Position()
+            return decode(event_id.encode(), Position) if event_id else Position((since, ""))
         except ValueError:
             raise Invalid("Last-Event-ID must be an id that this stream gave.") from None
 

@@ -107,8 +107,9 @@ class EventStream(Response):
             over.set()
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        await write(b"retry: 1000\n\n")
-        async with background(relay(), notice_leaving()), self._serving:
-            while not await wait_until(over, _KEEP_ALIVE_S):
-                await write(b":\n\n")
+        if scope["method"] != "HEAD":
+            await write(b"retry: 1000\n\n")
+            async with background(relay(), notice_leaving()), self._serving:
+                while not await wait_until(over, _KEEP_ALIVE_S):
+                    await write(b":\n\n")
         await write(b"", more=False)

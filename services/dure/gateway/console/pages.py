@@ -3,6 +3,8 @@
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from secrets import token_hex
 from typing import Annotated, Any, Final
 
@@ -11,6 +13,7 @@ from msgspec.structs import replace
 from starlette.responses import RedirectResponse, Response
 
 from dure.events.base import Document
+from dure.events.errors import DureError
 from dure.events.facts import RunAccepted
 from dure.events.reports import RunFilter
 from dure.events.values import FileRef
@@ -23,7 +26,9 @@ from dure.gateway.letters import read_dead_letters
 from dure.gateway.routes.runs import Paging
 from dure.gateway.timeline import timeline_of
 from dure.runs.apply import replay
-from dure.runs.view import view
+from dure.runs.rendering import step_input
+from dure.runs.state import Run, Step
+from dure.runs.view import shown, view
 
 Page = tuple[str, dict[str, Any]]
 
@@ -39,6 +44,24 @@ class _RunQuery(Document, frozen=True):
     step: str | None = None
     status: Status | None = None
     skip: Seq = 0
+
+
+@dataclass(frozen=True)
+class _Unfetched:
+    """Fills templates in without loading outputs that are too large to show."""
+
+    run: Run
+
+    def stored_value(self, file: FileRef) -> str:
+        return f"[a stored output of {file.size:,} bytes]"
+
+
+def _filled_input(run: Run, step: Step) -> Any:
+    """The template itself until the step has begun, or if it cannot be filled in."""
+    with suppress(DureError):
+        if step.begun and step.spec.for_each is None and shown(step):
+            return step_input(_Unfetched(run), step)
+    return step.spec.input
 
 
 async def _runs(call: Call) -> Page:
@@ -69,7 +92,7 @@ async def _run(call: Call, run_id: str) -> Page:
         "lanes": [step for step in timeline.steps if query.status in (None, step.status)],
         "lanes_max": _LANES_MAX,
         "chosen": chosen,
-        "chosen_input": chosen and chosen.input,
+        "chosen_input": chosen and _filled_input(state, state.steps[chosen.id]),
         "step_link": f"?{kept}step=",
         "trace_link": viewer and viewer.replace("{trace_id}", run.trace_id),
     }
@@ -85,7 +108,9 @@ async def _chat(call: Call, conversation_id: str) -> Page:
     recent = await gateway.list_runs(caller, RunFilter(principal=caller.principal, limit=200))
     # Newest conversation first, each under its oldest request.
     threads = {run.conversation_id: run for run in recent.runs if run.request and not run.user}
+    followed = [run for run in messages.runs if not run.status.ended] or messages.runs[-1:]
     return "chat.html", {
+        "since": followed[0].created_at if followed else 0,
         "conversation_id": conversation_id,
         "turns": [(run, await _attached(call, run.id)) for run in messages.runs],
         "earlier": messages.earlier,

@@ -3,7 +3,7 @@
 from dure.events import commands
 from dure.events.base import Document
 from dure.events.commands import Name, Submission
-from dure.events.reports import Memory, Messages
+from dure.events.reports import Epoch, Memory, Messages
 from dure.events.views import RunView
 from dure.gateway.conversation import ConversationStream, Position
 from dure.gateway.endpoints import Call, Routes
@@ -16,6 +16,10 @@ routes = Routes("Conversations")
 
 class Whose(Document, frozen=True):
     user: Name | None = None
+
+
+class Following(Whose, frozen=True):
+    since: Epoch = 0
 
 
 @routes.add(
@@ -37,9 +41,9 @@ async def list_messages(call: Call, conversation_id: str, query: Whose) -> Messa
 
 
 @routes.add("GET /v1/conversations/{conversation_id:path}/events", parameters=[LAST_EVENT_ID])
-async def follow_conversation(call: Call, conversation_id: str, query: Whose) -> EventStream:
-    """Streams the events of the conversation's runs, past and future."""
-    at = Position.read(call.request.headers.get("last-event-id"))
+async def follow_conversation(call: Call, conversation_id: str, query: Following) -> EventStream:
+    """Streams the events of the conversation's runs, past and future, or of those created `since`."""
+    at = Position.read(call.request.headers.get("last-event-id"), query.since)
     stream = ConversationStream(call.gateway, call.caller, conversation_id, query.user, at)
     return EventStream(stream.frames(), call.gateway.holding(None))
 
