@@ -39,6 +39,18 @@ async def test_attachments_memory_and_delegations(stack, tmp_path):
     assert forgotten.stdout == "Nothing is remembered.\n"
 
 
+async def test_eval_intent_scores_a_file_as_windows_saves_it(settings, tmp_path):
+    rows = [
+        {"message": "안녕", "intent": "general_answer", "kind": "ignored"},
+        {"message": "Paris", "intent": "new_request", "pending_question": "Which city?"},
+    ]
+    (file := tmp_path / "rows.jsonl").write_text(
+        "\r\n\r\n".join(map(json.dumps, rows)), encoding="utf-8-sig"
+    )
+    scores = json.loads((await dure(settings, "eval", "intent", file, "--json")).stdout)
+    assert (scores["accuracy"], scores["pending_not_answer_accuracy"]) == (0.5, 0)
+
+
 async def test_a_later_chat_takes_up_the_open_question(stack):
     await stack.host(asking("balance", ACCOUNT))
     await (await stack.client.send("Get the balance", conversation_id="a/b c")).wait()

@@ -106,6 +106,16 @@ async def test_an_unusable_reply_leaves_it_to_local_signals(local):
     assert not decision.classification.by_model and len(server.requests) == 1
 
 
+async def test_the_sentence_model_knows_small_talk_that_no_list_has(local):
+    task = message("do you have siblings")
+    assert (await local.classify(task)).classification.intent == "new_request"
+    async with Likeness(Settings()) as likeness:
+        classify = Classifier(likeness).classify
+        assert (await classify(task)).classification.intent == "general_answer"
+        stock = await classify(message("do you have laptops in stock"))
+        assert stock.classification.intent == "new_request"
+
+
 async def test_conversations_of_many_domains_are_understood(local):
     scores = await evaluate(local, read_jsonl(Path(__file__).parents[1] / "data/intent.jsonl", Row))
     assert scores.accuracy >= 0.93

@@ -158,7 +158,7 @@ def checked(field: Field, value: Any, today: date) -> Any:
     if read is None:
         raise refusal(field, f"{excerpt(str(value), 60)!r} does not fit.")
     if field.choices and field.type in ("number", "integer"):
-        read = next((number.value for number in find_numbers(fold(read))), read)
+        read = next((number.value for number in find_numbers(fold(str(read)))), read)
     if isinstance(read, int | float) and not isinstance(read, bool):
         low = -math.inf if field.minimum is None else field.minimum
         high = math.inf if field.maximum is None else field.maximum
