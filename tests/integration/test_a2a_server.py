@@ -100,12 +100,22 @@ async def test_a_task_with_files_asks_and_completes_on_another_replica(dure):
     ) as replica:
         other = await connect(replica.http)
         done = await send(
-            other, "", None, new_data_part({"nights": 2}), task_id=task.id, message_id="two"
+            other,
+            "",
+            None,
+            new_data_part({"nights": 2}),
+            a2a.Part(raw=b" jun"),
+            task_id=task.id,
+            message_id="two",
         )
         answer, ticket, chart = (artifact.parts[0] for artifact in done.artifacts)
         assert len((await replica.http.get(chart.url)).content) == LARGE
     assert done.status.state == State.TASK_STATE_COMPLETED
-    assert (answer.text, ticket.filename, ticket.raw) == ("Booked 2 nights", "ticket.txt", b"MINA")
+    assert (answer.text, ticket.filename, ticket.raw) == (
+        "Booked 2 nights",
+        "ticket.txt",
+        b"MINA JUN",
+    )
     assert [message.parts[0].text for message in done.history][::2] == ["Book it", '{"nights":2}']
     assert done.history[-1].message_id == "two"
     last = await client.get_task(a2a.GetTaskRequest(id=task.id, history_length=1))
@@ -236,6 +246,11 @@ async def test_canceling_a_run_cancels_its_remote_task(settings, tmp_path):
             await until(recorded)
             await run.cancel()
             await until(lambda: script.canceled)
+
+            asking = await stack.client.submit("ask", plan=plan_for("far"))
+            assert (await asking.wait()).questions
+            await asking.cancel()
+            await until(lambda: len(set(script.canceled)) == 2)
     assert set(script.canceled) == script.tasks
     assert "M123" not in script.messages[0]["text"]
 

@@ -1,5 +1,7 @@
 """An executor around the real `decide`, which may crash before or after any commit or publish."""
 
+from dure.events.base import decode
+from dure.events.work import StepRequest
 from dure.executor.core.decide import decide
 from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import Relayed, Steered, Tick, World
@@ -71,7 +73,7 @@ class Executor:
         world = self.world
         for dispatch in d.dispatches:
             self._may_crash()
-            world.to_workers(dispatch.request)
+            world.to_workers(decode(dispatch.request, StepRequest))
         for _, _, verdict in d.verdicts:
             world.to_delivery(verdict)
         for relay in d.relays:

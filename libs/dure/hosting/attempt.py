@@ -46,7 +46,7 @@ class Attempt:
         self.report = Report()
         self.context_tokens = post.bus.settings.context_tokens
         self.stopped: str | None = None
-        self.withdrawn = False
+        self.withdrawn = request.withdrawn
         self.ack: str | None = ack
         self.subject = post.bus.subjects.receipts(request.lane, post.token)
         self._post = post
@@ -68,6 +68,10 @@ class Attempt:
 
     async def run(self) -> None:
         self._runner = asyncio.current_task()
+        if self.withdrawn and self.ack:
+            self._post.outbox.acknowledge(self.ack)
+            await self._work()
+            return
         try:
             if self._must_claim and not await self._claim():
                 return

@@ -2,22 +2,19 @@
 
 import logging
 from pathlib import Path
-from typing import Any, Final
+from typing import Any
 
 import msgspec
 
 from dure.events.base import as_text, decode, encode
 from dure.events.errors import DureError, Overloaded, Unavailable
-from dure.events.limits import ERROR_CHARS, INLINE_BYTES, OUTPUT_BYTES
+from dure.events.limits import ERROR_CHARS, INLINE_BYTES, OUTPUT_BYTES, OUTPUT_LEVELS, refuse_deep
 from dure.events.values import FileRef, Need, Result, excerpt
 from dure.events.work import Failure
 from dure.sdk.outcomes import Ask, Fail, Handoff, OutcomeUnknown, Output, RetryLater, Wait
 from dure.sdk.task import Task
 
 log = logging.getLogger(__name__)
-
-_LEVELS_MAX: Final = 128
-"""Far below the depth at which a reader would run out of stack."""
 
 
 async def returned(outcome: Any, task: Task) -> dict[str, Any]:
@@ -57,26 +54,13 @@ async def packed(
             f"The agent's result has {len(data):,} bytes; the limit is {OUTPUT_BYTES:,}. "
             "Return it as a file."
         )
-    if not isinstance(value, str) and data.count(b"[") + data.count(b"{") > _LEVELS_MAX:
-        _refuse_deep(decode(data, Any))
+    if not isinstance(value, str) and data.count(b"[") + data.count(b"{") > OUTPUT_LEVELS:
+        refuse_deep(decode(data, Any), "The agent's result", OUTPUT_LEVELS)
     summary = summary and excerpt(summary, ERROR_CHARS)
     if len(data) <= INLINE_BYTES:
         return Result(msgspec.Raw(data), summary, files)
     stored = await task.upload(data, "output.json", "application/json")
     return Result(None, summary or excerpt(as_text(value)), files, stored)
-
-
-def _refuse_deep(value: Any) -> None:
-    level = [value]
-    for _ in range(_LEVELS_MAX):
-        level = [
-            item
-            for node in level
-            if isinstance(node, dict | list)
-            for item in (node.values() if isinstance(node, dict) else node)
-        ]
-    if level:
-        raise Fail(f"The agent's result is nested more than {_LEVELS_MAX} levels deep.")
 
 
 def raised(error: BaseException, agent: str) -> dict[str, Any]:

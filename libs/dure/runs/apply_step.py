@@ -94,6 +94,7 @@ def _blocked(run: Run, step: Step, fact: f.StepBlocked) -> None:
     if step.answers and fact.waits != "approval":
         step.answers = {name: v for name, v in step.answers.items() if name != APPROVED.name}
     if fact.need:
+        run.asked_chars += len(fact.need.text)
         step.given, run.asking[step.id] = {}, None
     if fact.successor:
         run.steps[fact.successor].followers += (step.id,)
@@ -154,6 +155,10 @@ def _canceled(_: Run, step: Step, fact: f.StepCanceled) -> None:
     step.result, step.error, step.held = fact.partial, fact.reason, None
 
 
+def _dismissed(_: Run, step: Step, __: f.WorkerDismissed) -> None:
+    step.lingering = True
+
+
 def _stopped(_: Run, step: Step, fact: f.WorkerStopped) -> None:
     step.lingering = False
     step.heard = step.taken.token if step.taken else None
@@ -181,6 +186,7 @@ _HANDLERS: Final[dict[type, Callable[[Run, Step, Any], None]]] = {
     f.StepFailed: _failed,
     f.StepSkipped: _skipped,
     f.StepCanceled: _canceled,
+    f.WorkerDismissed: _dismissed,
     f.WorkerStopped: _stopped,
     f.Refused: _refused,
 }

@@ -63,7 +63,7 @@ class Step(Struct, gc=False):
     heard: str | None = None
     """The token of the last delivery whose final receipt was taken."""
     lingering: bool = False
-    """It was canceled, and its worker has not let go yet."""
+    """It was canceled or timed out, and its worker has not let go yet."""
     version: str | None = None
     revision: str | None = None
     held: f.StepHeld | None = None
@@ -161,6 +161,7 @@ class Run(Struct, gc=False):
     holdings: dict[str | None, Holding] = {}
     questions: dict[str, Question] = {}
     asked: int = 0
+    asked_chars: int = 0
     asking: dict[str, None] = {}
     """The steps that wait for a person, in order."""
     parameters: dict[str, Any] = {}

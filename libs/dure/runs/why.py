@@ -47,6 +47,8 @@ def _sentence(run: Run, step: Step) -> str:
             f"The outcome of step {step.id!r} is unknown: {step.blocked.reason} An operator must "
             f"find out, then run `dure resolve {run.id} {step.id} retry`, `done` or `skip`."
         )
+    if step.lingering:
+        return f"{name} waits for the worker of its last attempt to stop."
     if step.held:
         return f"{name} waits for a worker: {step.held.reason}"
     if holding and holding.wanted:

@@ -142,12 +142,12 @@ class Task:
 
     def progress(self, text: str) -> None:
         """Says what is going on. The caller sees it live."""
-        self._runtime.report.progress = text
+        self._runtime.report.progress = str(text)
         self._runtime.changed()
 
     def write(self, text: str) -> None:
         """Adds to the partial text that the caller sees live, and that a cancel keeps."""
-        self._runtime.report.text.append(text)
+        self._runtime.report.text.append(str(text))
         self._runtime.changed()
 
     def count(self, usage: Usage) -> None:

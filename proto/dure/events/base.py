@@ -1,5 +1,6 @@
 """What all messages share: the struct options and the JSON codec."""
 
+import json
 from functools import cache
 from typing import Any, TypeVar, overload
 
@@ -26,17 +27,17 @@ def encode(value: object) -> bytes:
     try:
         return _encoder.encode(value)
     except UnicodeEncodeError:
-        return _encoder.encode(_well_formed(msgspec.to_builtins(value)))
+        return _encoder.encode(well_formed(msgspec.to_builtins(value)))
 
 
-def _well_formed(value: Any) -> Any:
+def well_formed(value: Any) -> Any:
     """Replaces lone surrogates, which UTF-8 cannot carry."""
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, dict):
-        return {_well_formed(key): _well_formed(item) for key, item in value.items()}
+        return {well_formed(key): well_formed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_well_formed(item) for item in value]
+        return [well_formed(item) for item in value]
     return value
 
 
@@ -50,7 +51,16 @@ def decode(data: bytes, kind: type[T]) -> T: ...
 @overload
 def decode(data: bytes, kind: object) -> Any: ...
 def decode(data: bytes, kind: Any) -> Any:
-    return _decoder(kind).decode(data)
+    try:
+        return _decoder(kind).decode(data)
+    except msgspec.DecodeError as error:
+        if "surrogate" not in str(error):
+            raise
+    # JavaScript writes half of a pair when it cuts a text, which is legal JSON.
+    try:
+        return _decoder(kind).decode(encode(json.loads(data)))
+    except json.JSONDecodeError as error:
+        raise msgspec.DecodeError(f"JSON is malformed: {error}") from None
 
 
 def as_text(value: object) -> str:

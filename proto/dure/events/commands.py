@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from dure.events.base import Document, Message
+from dure.events.base import Document, Message, well_formed
 from dure.events.limits import FILES_PER_SUBMISSION, NAME_CHARS
 from dure.events.plans import Count, Plan, Seconds
 
-Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARS, pattern=r"^[^\x00-\x1f]*$")]
+Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARS, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
 
 
 class Budget(Document, frozen=True):
@@ -42,7 +42,7 @@ class Submission(Message, frozen=True):
 
 
 def run_id_for(principal: str, submission_id: str) -> str:
-    return sha256(f"{principal}/{submission_id}".encode(errors="replace")).hexdigest()[:24]
+    return sha256(well_formed(f"{principal}/{submission_id}").encode()).hexdigest()[:24]
 
 
 class RunCommand(Message, frozen=True):

@@ -280,8 +280,12 @@ class StepCanceled(StepFact, frozen=True, tag="step.canceled"):
     partial: Result | None = None
 
 
+class WorkerDismissed(StepFact, frozen=True, tag="step.dismissed"):
+    """The step timed out. It keeps its scope, and is not tried again, until its worker stops."""
+
+
 class WorkerStopped(StepFact, frozen=True, tag="step.stopped"):
-    """The worker of a canceled step has let go of it, with what it had by then."""
+    """The worker of a canceled or dismissed step has let go of it, with what it had by then."""
 
     partial: Result | None = None
 
@@ -315,6 +319,7 @@ Fact = (
     | StepRequested | StepAcknowledged | StepStarted | CheckpointSaved | UsageCounted
     | StepBlocked | StepResumed | OwnerChanged | StepDone | StepVerified | StepRetried
     | StepFailed | StepSkipped | StepCanceled | WorkerStopped | Refused | ReplanDeclined
+    | WorkerDismissed
 )  # fmt: skip
 Notice = RunRejected | StepProgress
 Event = Fact | Notice

@@ -35,6 +35,7 @@ class PlanStep(Document, frozen=True):
     agent: str
     title: str = ""
     input: str | dict[str, Any] | list[Any] = "{{request}}"
+    """With `for_each`, the default is `{{item}}`."""
     after: tuple[str, ...] | None = None
     """Omitted: the step before this one. References in templates are added to it."""
     when: str | None = None

@@ -26,7 +26,11 @@ _OPEN: Final = "{{"
 _ESCAPE: Final = '{{"{{"}}'
 _PLACEHOLDER: Final = re.compile(r'\{\{(?:("\{\{")|\s*+([^\s{}"]++)\s*+)\}\}')
 _SIGNS: Final = {"==": eq, "!=": ne, "<=": le, ">=": ge, "<": lt, ">": gt}
-_COMPARISON: Final = re.compile(f"({'|'.join(_SIGNS)})")
+_OPERAND: Final = r"""\{\{[^{}]*+\}\}|'[^']*+'|"[^"]*+"|[\w.+-]++"""
+_CONDITION: Final = re.compile(
+    rf"(?P<not>not\s++)?(?P<left>{_OPERAND})"
+    rf"(?:\s*+(?P<sign>{'|'.join(_SIGNS)})\s*+(?P<right>{_OPERAND}))?"
+)
 _NUMBER: Final = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d{1,3})?")
 
 
@@ -137,18 +141,27 @@ def descend(value: Any, path: Reference, whole: Reference) -> Any:
     return value
 
 
+def parse_condition(condition: str) -> re.Match[str]:
+    """A `when`: one reference, or two values compared, with or without `not` before."""
+    match = _CONDITION.fullmatch(condition.strip())
+    if match and (_OPEN in condition or (not match["sign"] and match["left"] in ("true", "false"))):
+        return match
+    raise BadTemplate(
+        f"{condition[:80]!r} is not a condition. Write {{{{a.output}}}}, not {{{{a.output}}}}, or "
+        f"one comparison such as {{{{a.output}}}} == 'some text' ({' '.join(_SIGNS)})."
+    )
+
+
 def holds(condition: str, lookup: Lookup) -> bool:
-    """A `when`: one value, `not` one value, or two values compared."""
-    test = condition.strip().removeprefix("not ")
-    return _compare(test, lookup) == (test == condition.strip())
+    match = parse_condition(condition)
+    return _compare(match, lookup) != bool(match["not"])
 
 
-def _compare(test: str, lookup: Lookup) -> bool:
-    left, *rest = (side.strip() for side in _COMPARISON.split(test, maxsplit=1))
-    first = _operand(left, lookup)
-    if not rest:
+def _compare(match: re.Match[str], lookup: Lookup) -> bool:
+    first, sign = _operand(match["left"], lookup), match["sign"]
+    if not sign:
         return first.lower() not in ("", "false", "no", "null", "0", "0.0", "[]", "{}")
-    sign, second = rest[0], _operand(rest[1], lookup)
+    second = _operand(match["right"], lookup)
     if _NUMBER.fullmatch(first) and _NUMBER.fullmatch(second):
         return bool(_SIGNS[sign](Decimal(first), Decimal(second)))
     if sign not in ("==", "!="):
@@ -157,6 +170,4 @@ def _compare(test: str, lookup: Lookup) -> bool:
 
 
 def _operand(side: str, lookup: Lookup) -> str:
-    if len(side) > 1 and side[0] == side[-1] and side[0] in "'\"":
-        side = side[1:-1]
-    return expand_text(side, lookup).strip()
+    return expand_text(side[1:-1] if side[0] in "'\"" else side, lookup).strip()

@@ -9,9 +9,9 @@ from unicodedata import normalize
 from msgspec.structs import replace
 
 from dure.events.errors import Invalid, suggest
-from dure.events.limits import NAME_CHARS, PLAN_STEPS
+from dure.events.limits import NAME_CHARS, PLAN_STEPS, refuse_deep
 from dure.events.plans import AUTO, LEAD, USER, Check, Plan, PlanStep
-from dure.events.templates import ATTRIBUTES, BUILT_IN, BadTemplate, references
+from dure.events.templates import ATTRIBUTES, BUILT_IN, BadTemplate, parse_condition, references
 
 _STEP_ID: Final = re.compile(rf"[^\W_][\w-]{{0,{NAME_CHARS - 1}}}")
 
@@ -35,6 +35,8 @@ def validate(plan: Plan, agents: Collection[str]) -> Plan:
     for step_id, step in zip(ids, plan.steps, strict=True):
         agent = _nfc(step.agent)
         _check_agents(step, agent, agents)
+        if step.for_each is not None and step.input == "{{request}}":
+            step = replace(step, input="{{item}}")
         after = _dependencies(step, steps[-1].id if steps else None, ids)
         in_order = in_order and all(ids[other] < len(steps) for other in after)
         steps.append(replace(step, id=step_id, agent=agent, after=after))
@@ -92,6 +94,7 @@ def _check_agents(step: PlanStep, agent: str, agents: Collection[str]) -> None:
 
 
 def _check_acceptance(step: PlanStep, check: Check) -> None:
+    refuse_deep(check.schema, f"The schema of step {step.id!r}")
     problem = None
     if check.schema is None and not (check.pattern or check.file or check.verifier):
         problem = "checks nothing. Give it a schema, a pattern, a file or a verifier"
@@ -115,6 +118,11 @@ def _dependencies(step: PlanStep, previous: str | None, ids: Collection[str]) ->
     after += _referred(step.input, who, ids, has_item=has_item)
     if step.scope or step.action or step.revision:
         after += _referred([step.scope, step.action, step.revision], who, ids, has_item=has_item)
+    if step.when is not None:
+        try:
+            parse_condition(step.when)
+        except BadTemplate as error:
+            raise InvalidPlan(f"{who} has a bad `when`. {error}", code=error.code) from None
     if step.when or has_item:
         after += _referred([step.when, step.for_each], who, ids, has_item=False)
     return tuple(dict.fromkeys(after))
@@ -135,6 +143,10 @@ def _referred(template: Any, who: str, ids: Collection[str], *, has_item: bool) 
         for name, *path in references(template):
             if name in ("item", "index") and not has_item:
                 raise BadTemplate(f"{{{{{name}}}}} exists only in the input of a for_each step.")
+            if (path and name in ("request", "index")) or (
+                name not in BUILT_IN and path[1:] and path[0] in ATTRIBUTES[1:]
+            ):
+                raise BadTemplate(f"{{{{{'.'.join([name, *path])}}}}} looks inside plain text.")
             if name in BUILT_IN:
                 continue
             if not path and name not in ids:

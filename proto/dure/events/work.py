@@ -75,6 +75,8 @@ class StepRequest(Message, frozen=True):
     """Start only once the executor has granted a claim."""
     oversize: bool = False
     """The bus could not carry the whole request; the grant brings it."""
+    withdrawn: bool = False
+    """No work: the step was canceled while it waited, and a remote agent should be told."""
     generation: int = 0
     """Raised when finished work is deliberately done again, to give a new idempotency key."""
     version: str | None = None

@@ -156,6 +156,6 @@ def _submission(data: bytes, principal: str) -> Submission:
 
 def _loosely(data: bytes) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(data, type=dict[str, Any])
+        return decode(data, dict[str, Any])
     except _UNREADABLE:
         return {}

@@ -11,10 +11,8 @@ from dure.bus import Bus
 from dure.events import facts as f
 from dure.events.base import encode
 from dure.events.errors import Problem
-from dure.events.limits import INLINE_BYTES
 from dure.events.subjects import SAFE_TOKEN, agent_token
 from dure.events.views import RunUpdate, RunView
-from dure.events.work import StepRequest
 from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import Signal
 from dure.store.commits import Change
@@ -32,14 +30,9 @@ class Sender:
 
     async def work(self, d: Decision) -> None:
         bus = self._bus
-        for dispatch in d.dispatches:
-            request = dispatch.request
-            data = encode(request)
-            if len(data) > INLINE_BYTES:
-                data = encode(_stub(request))
-            name = f"{request.run}-{dispatch.position}-{request.attempt}-{request.turn}"
+        for one in d.dispatches:
             await bus.send(
-                bus.subjects.work(agent_token(request.agent), dispatch.queue, name), data
+                bus.subjects.work(agent_token(one.agent), one.queue, one.name), one.request
             )
         for agent, worker, verdict in d.verdicts:
             if SAFE_TOKEN.fullmatch(worker):
@@ -90,12 +83,6 @@ async def reject(
     notice = f.RunRejected(problem, submission_id, run=run_id, at=time.time())
     await bus.publish(bus.subjects.events(principal, run_id), notice)
     await bus.publish(bus.subjects.updates(principal, run_id), RunUpdate(problem=problem))
-
-
-def _stub(request: StepRequest) -> StepRequest:
-    """The worker gets the rest with its claim."""
-    required = [getattr(request, name) for name in request.__struct_fields__[:10]]
-    return replace(StepRequest(*required), oversize=True)
 
 
 def _fitted(view: RunView, limit: int) -> bytes:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from dure.events import facts as f
 from dure.events.commands import Submission
 from dure.events.errors import Conflict, Invalid, suggest
+from dure.events.limits import refuse_deep
 from dure.events.patterns import pipeline
 from dure.events.plans import Plan
 from dure.events.validation import InvalidPlan, validate
@@ -59,6 +60,8 @@ def take(d: Decision, message: Submitted) -> None:
 def _check(d: Decision, principal: str, submission: Submission) -> None:
     if submission.plan is None and not ((submission.text or "").strip() or submission.files):
         raise Invalid("A submission needs a `text` that is not empty, or a `plan`.")
+    if submission.metadata:
+        refuse_deep(submission.metadata, "`metadata`")
     if submission.pattern is not None:
         if submission.plan:
             raise Invalid("Give a `plan` or a `pattern`, not both.")

@@ -3,6 +3,7 @@
 from dure.events import facts as f
 from dure.events.commands import Answer, Cancel, Feedback, Resolve, Retry
 from dure.events.errors import Conflict, Forbidden, Invalid, NotFound, suggest
+from dure.events.limits import OUTPUT_LEVELS, refuse_deep
 from dure.events.subjects import OPERATOR
 from dure.events.values import Question, Result
 from dure.events.views import RunStatus, Status
@@ -125,6 +126,7 @@ def _resolve(d: Decision, resolve: Resolve, by: str) -> None:
     if resolve.choice == "skip":
         d.record(f.StepSkipped(step.id, "An operator skipped it.", True, "An operator skipped it."))
     elif resolve.choice == "done":
+        refuse_deep(resolve.output, "The output", OUTPUT_LEVELS)
         failures.succeed(d, step, Result(resolve.output), OPERATOR)
     else:
         d.record(f.StepRetried(step.id, "An operator chose to run it again.", "operator"))

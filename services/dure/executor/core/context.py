@@ -1,10 +1,12 @@
 """Chooses what a step is shown of the run: earlier results and files."""
 
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from typing import Final
 from unicodedata import normalize
 
 from dure.events.cards import Card
+from dure.events.templates import references
 from dure.events.values import FileRef
 from dure.events.work import StepResult
 from dure.runs import rendering
@@ -51,13 +53,21 @@ def dependencies(run: Run, step: Step) -> tuple[str, ...]:
     return step.spec.after or ()
 
 
+def _listed_in(run: Run, step: Step) -> Collection[str]:
+    """The steps that an item's list came from. Each item would else carry all the others."""
+    step = rendering.origin(run, step)
+    source = run.steps[step.parent].spec.for_each if step.role == "item" and step.parent else None
+    return [reference[0] for reference in references(source)] if isinstance(source, str) else ()
+
+
 def results(run: Run, step: Step) -> tuple[StepResult, ...]:
     """Direct dependencies, then the nearest of the levels before them."""
     direct = dependencies(run, step)
     if not direct or step.spec.context == "none":
         return ()
     level = [run.steps[name] for name in direct]
-    shown = [whole(other) if step.spec.context == "full" else brief(other) for other in level]
+    abridged = set(direct) if step.spec.context == "summary" else _listed_in(run, step)
+    shown = [brief(other) if other.id in abridged else whole(other) for other in level]
     seen, room = set(direct), _SUMMARIES_MAX
     for distance in range(2, _LEVELS_BEFORE + 2):
         before = []

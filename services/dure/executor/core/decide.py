@@ -89,6 +89,8 @@ def _advance(d: Decision) -> list[Lookup]:
         stages.review(d)
         if run.seq == seq and not run.dirty:
             break
+    while d.abandoned:
+        starting.send_withdrawal(d, d.abandoned.pop())
     if not run.timers:
         run.wake_at = NEVER
     return []

@@ -11,10 +11,10 @@ from dure.events import facts as f
 from dure.events.cards import Card
 from dure.events.errors import DureError, Problem
 from dure.events.values import FileRef
-from dure.events.work import StepRequest, Verdict
+from dure.events.work import Verdict
 from dure.executor.core.inputs import Input, Lookup, Steered, StoredValue, World
 from dure.runs.apply import apply, begin
-from dure.runs.state import Run
+from dure.runs.state import Run, Step
 
 
 class Missing(Exception):
@@ -25,9 +25,11 @@ class Missing(Exception):
 
 
 class Dispatch(Struct, gc=False):
-    request: StepRequest
+    agent: str
     queue: str
-    position: int
+    name: str
+    """Unique to the turn, so that the queue holds it once."""
+    request: bytes
 
 
 class Decision:
@@ -49,6 +51,9 @@ class Decision:
 
         self.facts: list[f.Fact] = []
         self.dispatches: list[Dispatch] = []
+        self.rendered_bytes = 0
+        self.abandoned: list[Step] = []
+        """Canceled while no worker had them, though their remote agent still waits."""
         self.verdicts: list[tuple[str, str, Verdict]] = []
         """With the agent's token and the worker."""
         self.notices: list[f.Event] = []

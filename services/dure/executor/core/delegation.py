@@ -10,6 +10,7 @@ from dure.events import facts as f
 from dure.events.base import as_text
 from dure.events.cards import Card
 from dure.events.errors import suggest
+from dure.events.limits import refuse_deep
 from dure.events.plans import LEAD, PlanStep
 from dure.events.stages import PlanTask
 from dure.events.work import Delegation, Peer, StepResult
@@ -80,6 +81,7 @@ def take(d: Decision, step: Step, delegations: tuple[Delegation, ...]) -> None:
             continue
         if not _has_room(d):
             return
+        refuse_deep(delegation.input, "A delegation's input")
         _add(d, step, delegation)
 
 
@@ -145,6 +147,7 @@ def _forbid(d: Decision, name: str, code: str, reason: str) -> None:
 
 
 def hand_off(d: Decision, step: Step, delegation: Delegation) -> None:
+    refuse_deep(delegation.input, "A handoff's input")
     been = visited(d.run, step)
     verifier = step.check.verifier if step.check else None
     allowed = [

@@ -177,6 +177,8 @@ def cancel(d: Decision, step: Step, reason: str) -> None:
     if step.finished or step.waits == "operator":
         return
     withdraw(d, step, reason)
+    if step.need and step.checkpoint and (card := d.card(step.agent)) and card.kind == "a2a":
+        d.abandoned.append(step)
     d.record(
         f.StepCanceled(step.id, reason, step.result or (Result(step.text) if step.text else None))
     )

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from dure.events import facts as f
 from dure.events.base import as_text, encode
 from dure.events.errors import Invalid, TooLarge
-from dure.events.limits import FOR_EACH_ITEMS, INLINE_BYTES, OUTPUT_BYTES
+from dure.events.limits import EXPANDED_CHARS, FOR_EACH_ITEMS, INLINE_BYTES, OUTPUT_BYTES
+from dure.events.plans import PlanStep
 from dure.events.templates import expand_value
 from dure.events.values import FileRef, Result, excerpt
 from dure.executor.core import failures
@@ -45,13 +46,22 @@ def _items(d: Decision, step: Step) -> list[Any]:
     return step.items
 
 
+def _item_spec(step: Step, name: str) -> PlanStep:
+    return replace(step.spec, id=name, after=(), when=None, for_each=None, promote=False)
+
+
 def _add_items(d: Decision, step: Step) -> None:
     items, limit = _items(d, step), step.spec.max_parallel
     if len(d.run.steps) + len(items) - len(step.children) > d.settings.steps_max:
         raise TooLarge(f"Its items would take the run past {d.settings.steps_max:,} steps.")
+    if not step.children and len(encode(_item_spec(step, ""))) * len(items) > EXPANDED_CHARS:
+        raise TooLarge(
+            f"Its {len(items):,} items would repeat more than {EXPANDED_CHARS:,} characters of the "
+            "step itself. Put the long text in the request or a file, and refer to it."
+        )
     while (index := len(step.children)) < len(items) and (not limit or step.open_children < limit):
         name = f"{step.stem}[{index}]"
-        spec = replace(step.spec, id=name, after=(), when=None, for_each=None, promote=False)
+        spec = _item_spec(step, name)
         d.record(f.StepAdded(name, spec, "item", step.id, str(index), items[index]))
 
 

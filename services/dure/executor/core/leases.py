@@ -31,6 +31,8 @@ def review(d: Decision, step: Step) -> None:
     elif d.now >= deadline(d, step):
         reason = f"It ran for more than its limit of {timeout_s(d, step):g} s."
         failures.withdraw(d, step, reason)
+        if step.taken and step.taken.repeatable and (step.spec.scope or step.spec.action):
+            d.record(f.WorkerDismissed(step.id))
         failures.interrupted(d, step, reason, "timeout")
     else:
         d.wake(step.id, deadline(d, step))

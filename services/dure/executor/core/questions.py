@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from dure.events import facts as f
 from dure.events.base import as_text
 from dure.events.cards import Card
-from dure.events.errors import Invalid
+from dure.events.errors import Invalid, TooLarge
+from dure.events.limits import EXPANDED_CHARS
 from dure.events.values import APPROVED, FREE_TEXT, Field, Need, Question, Result, excerpt
 from dure.events.views import RunStatus
 from dure.events.work import StepResult
@@ -26,6 +27,8 @@ _DEFAULT_FIELD: Final = {
 
 
 def ask(d: Decision, step: Step, need: Need, waits: f.Waits = "person") -> None:
+    if d.run.asked_chars + len(need.text) > EXPANDED_CHARS:
+        raise TooLarge(f"The run's questions come to more than {EXPANDED_CHARS:,} characters.")
     fields = need.fields or (_DEFAULT_FIELD[need.kind],)
     if need.kind != "form":
         fields = tuple(replace(field, keep=False) for field in fields)

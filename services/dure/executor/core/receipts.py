@@ -23,10 +23,10 @@ _OPEN: Final = ("acknowledged", "working")
 
 def take(d: Decision, sender: str, receipt: Receipt) -> None:
     step = d.run.steps.get(receipt.step) if d.exists else None
-    if step is None or receipt.token == step.heard:
-        _stop(d, sender, receipt, "The step has moved on.")
-    elif step.lingering and _holds(step, sender, receipt):
+    if step and step.lingering and _holds(step, sender, receipt):
         _take_from_canceled(d, step, sender, receipt)
+    elif step is None or receipt.token == step.heard:
+        _stop(d, sender, receipt, "The step has moved on.")
     elif refusal := _refusal(step, sender, receipt):
         _refuse(d, step, sender, receipt, *refusal)
     elif step.blocked and receipt.status in _OPEN and d.now >= leases.deadline(d, step):
@@ -113,7 +113,7 @@ def _take_from_canceled(d: Decision, step: Step, sender: str, receipt: Receipt) 
             d.record(f.UsageCounted(step.id, receipt.usage))
         partial = receipt.result and Result(receipt.result.output, receipt.result.summary)
         d.record(f.WorkerStopped(step.id, partial))
-    _stop(d, sender, receipt, step.error or "The step was canceled.", withdrawn=True)
+    _stop(d, sender, receipt, step.error or "The step was withdrawn.", withdrawn=True)
 
 
 def _accept(d: Decision, step: Step, sender: str, receipt: Receipt) -> None:

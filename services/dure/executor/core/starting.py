@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from dure.events import facts as f
 from dure.events.base import as_text, encode
 from dure.events.cards import RESERVED_NAMES, Card
+from dure.events.limits import INLINE_BYTES
 from dure.events.plans import USER
 from dure.events.templates import holds
 from dure.events.values import Need, Result
 from dure.events.views import Status
-from dure.events.work import ANY_QUEUE, Contract, StepResult
+from dure.events.work import ANY_QUEUE, Contract, StepRequest, StepResult
 from dure.executor.core import (
     context,
     failures,
@@ -28,6 +29,7 @@ from dure.runs.state import OWN_ROLES, Run, Step
 
 _RESEND_S: Final = 5.0
 _RESEND_MAX_S: Final = 45.0
+_RENDERED_BYTES: Final = 32_000_000
 
 Work = tuple[Any, tuple[StepResult, ...]]
 
@@ -40,7 +42,7 @@ def review_pending(d: Decision, step: Step) -> None:
         return
     if step.doomed:
         d.record(f.StepSkipped(step.id, "A step that it needs did not succeed."))
-    elif step.unmet:
+    elif step.unmet or _put_off(d, step):
         return
     elif step.retried and step.retried.not_before > d.now:
         d.wake(step.id, step.retried.not_before)
@@ -61,7 +63,7 @@ def admit_parked(d: Decision) -> None:
     limit = run.plan.max_parallel if run.plan else None
     while run.parked and not (frozen(run) or run.dirty) and (not limit or run.busy < limit):
         step = run.steps[run.parked[0][1]]
-        if step.status is Status.PENDING and not (step.begun or step.unmet):
+        if step.status is Status.PENDING and not (step.begun or step.unmet or _put_off(d, step)):
             with failures.failing(d, step):
                 start(d, step)
         heappop(run.parked)
@@ -100,7 +102,7 @@ def _start_agent(d: Decision, step: Step, queue: str) -> None:
     ):
         questions.ask(d, step, Need(text or "", kind="approval"), "approval")
         return
-    digest = _digest(run, step, card, work)
+    digest = _digest(d, step, card, work)
     first = run.steps[run.askers[digest]] if digest in run.askers else None
     if first and first.begun and not first.generation and (first.result or not first.finished):
         d.record(f.StepBlocked(step.id, "successor", successor=first.id))
@@ -110,8 +112,8 @@ def _start_agent(d: Decision, step: Step, queue: str) -> None:
         _request(d, step, queue, work, digest)
 
 
-def _digest(run: Run, step: Step, card: Card | None, work: Work) -> str | None:
-    spec = step.spec
+def _digest(d: Decision, step: Step, card: Card | None, work: Work) -> str | None:
+    run, spec = d.run, step.spec
     if (
         not (card and card.repeatable)
         or step.attempt
@@ -122,7 +124,9 @@ def _digest(run: Run, step: Step, card: Card | None, work: Work) -> str | None:
         return None
     shown = [spec.context, context.dependencies(run, step), context.files(run, step, card)]
     same = [step.agent, work[0], shown, spec.deliverable, spec.requires, step.depth]
-    return blake2b(encode(same), digest_size=12).hexdigest()
+    data = encode(same)
+    d.rendered_bytes += len(data)
+    return blake2b(data, digest_size=12).hexdigest()
 
 
 def _within_budget(d: Decision, step: Step) -> bool:
@@ -194,8 +198,32 @@ def _send(d: Decision, step: Step, work: Work, *, again: bool) -> None:
     assert requested
     for agent in (step.agent,) if step.agent else routing.offered(step):
         request = requests.build(d, step, agent, work, again or requested.claim)
-        d.dispatches.append(Dispatch(request, requested.queue, step.position))
+        _dispatch(d, step, request, requested.queue)
     step.resend_at = d.now + min(max(d.now - requested.at, _RESEND_S), _RESEND_MAX_S)
+
+
+def _dispatch(d: Decision, step: Step, request: StepRequest, queue: str) -> None:
+    data = encode(request)
+    d.rendered_bytes += len(data)
+    if len(data) > INLINE_BYTES:
+        # The worker gets the rest with its claim.
+        required = [getattr(request, name) for name in request.__struct_fields__[:10]]
+        data = encode(replace(StepRequest(*required), oversize=True))
+    name = f"{request.run}-{step.position}-{request.attempt}-{request.turn}"
+    d.dispatches.append(Dispatch(request.agent, queue, name, data))
+
+
+def send_withdrawal(d: Decision, step: Step) -> None:
+    """Sent once and never answered: it only spares the remote agent a wait."""
+    request = requests.build(d, step, step.agent, ("", ()), False)
+    _dispatch(d, step, replace(request, turn=step.turn + 1, withdrawn=True), ANY_QUEUE)
+
+
+def _put_off(d: Decision, step: Step) -> bool:
+    """One decision renders only so much, so that no run takes the executor's memory or time."""
+    if d.rendered_bytes > _RENDERED_BYTES:
+        d.wake(step.id, d.now)
+    return d.rendered_bytes > _RENDERED_BYTES
 
 
 def review_requested(d: Decision, step: Step) -> None:
@@ -204,6 +232,8 @@ def review_requested(d: Decision, step: Step) -> None:
     step.resend_at = step.resend_at or requested.at + _RESEND_S
     if step.resend_at > d.now:
         d.wake(step.id, step.resend_at)
+        return
+    if _put_off(d, step):
         return
     queue = routing.queue_for(d, step)
     if queue is None:

@@ -94,7 +94,7 @@ async def _accept(params: a2a.SendMessageRequest, context: ServerCallContext) ->
     run = await _unfinished(tasks, message.task_id, errors.UnsupportedOperationError)
     if message.context_id not in ("", run.conversation_id):
         raise errors.InvalidParamsError(f"The task's contextId is {run.conversation_id!r}.")
-    return await gateway.steer(caller, answer_of(message, run))
+    return await gateway.steer(caller, await answer_of(gateway, caller, message, run))
 
 
 class Handler(RequestHandler):

@@ -44,6 +44,13 @@ async def submission_of(
         "metadata": metadata,
     }
     submission = convert(options | {key: value for key, value in own.items() if value}, Submission)
+    files = await _upload(gateway, caller, message, submission.user)
+    return replace(submission, files=(*submission.files, *files))
+
+
+async def _upload(
+    gateway: Gateway, caller: Caller, message: a2a.Message, user: str | None
+) -> tuple[str, ...]:
     attached = [part for part in message.parts if part.HasField("raw")]
     if len(attached) > FILES_PER_SUBMISSION:
         raise Invalid(f"A message takes at most {FILES_PER_SUBMISSION} files.")
@@ -53,24 +60,21 @@ async def submission_of(
             _once(part.raw),
             part.filename or f"file-{number}",
             part.media_type or guess_type(part.filename)[0] or "application/octet-stream",
-            submission.user,
+            user,
         )
         for number, part in enumerate(attached, 1)
     ]
-    return replace(submission, files=(*submission.files, *(file.id for file in files)))
+    return tuple(file.id for file in files)
 
 
-def answer_of(message: a2a.Message, run: RunView) -> Answer:
+async def answer_of(gateway: Gateway, caller: Caller, message: a2a.Message, run: RunView) -> Answer:
     """To the question that the task shows: a data part has its values, or else the text does."""
-    if any(part.HasField("raw") for part in message.parts):
-        raise Invalid(
-            "An answer takes text or data. Send files with the message that starts a task."
-        )
     data = [plain(part.data) for part in message.parts if part.HasField("data")]
     values = next((item for item in data if isinstance(item, dict)), None)
     text = None if values else text_of(message.parts) or "\n".join(map(_as_text, message.parts))
     question_id = run.questions[0].id if run.questions else None
-    return Answer(run.id, command_id(message), question_id, values, text)
+    files = await _upload(gateway, caller, message, run.user)
+    return Answer(run.id, command_id(message), question_id, values, text, files)
 
 
 def _as_text(part: a2a.Part) -> str:

@@ -108,6 +108,9 @@ class _Turn:
         """Why the agent did not take the last answer."""
 
     async def run(self) -> Output | Ask:
+        if self._task.withdrawn:
+            await self._cancel()
+            return Output()
         try:
             await (self._resume() if self._saved.task_id else self._start())
             await self._watch()
