@@ -1,9 +1,10 @@
 """The dead letters that executors have put aside."""
 
+from secrets import token_hex
 from typing import Final
 
 import nats.errors
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from dure.events.errors import NotFound, Unavailable
 from dure.events.reports import DeadLetter
@@ -29,19 +30,19 @@ def _readable(payload: bytes) -> str:
 
 
 async def resend_dead_letter(gateway: Gateway, letter_id: str) -> None:
-    async with gateway.store.read() as connection:
-        letter = (await connection.execute(select(dead_letters).filter_by(id=letter_id))).first()
+    """A letter that fails again comes back under its old id, perhaps before this row is gone.
+    So the row steps aside first, and stays listed until the bus has the message."""
+    aside = update(dead_letters).filter_by(id=letter_id).values(id=token_hex(8))
+    async with gateway.store.write() as connection:
+        letter = (await connection.execute(aside.returning(dead_letters))).first()
     if letter is None:
         raise _no_such_letter(letter_id)
     try:
         await gateway.bus.jetstream.publish(letter.subject, letter.payload)
     except nats.errors.Error as error:
-        raise Unavailable(
-            f"The bus did not take the message, so it stays listed: {error}"
-        ) from None
-    # By its time too: if it has failed again already, that is a new entry and must stay.
-    async with gateway.store.write() as connection:
-        await connection.execute(delete(dead_letters).filter_by(id=letter_id, at=letter.at))
+        detail = f"The bus did not take the message ({error}). It stays listed, as {letter.id}."
+        raise Unavailable(detail) from None
+    await discard_dead_letter(gateway, letter.id)
 
 
 async def discard_dead_letter(gateway: Gateway, letter_id: str) -> None:

@@ -54,7 +54,7 @@ def revoke(key: str, /, *, json: Json = False) -> None:
     key
         Its id, from `dure keys list`.
     """
-    revoked = Gateway().call("DELETE", f"/v1/keys/{segment(key)}", ApiKey)
+    revoked: ApiKey = Gateway().call("DELETE", f"/v1/keys/{segment(key)}", ApiKey)
     if json:
         print_json(revoked)
     else:

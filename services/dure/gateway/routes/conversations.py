@@ -42,7 +42,7 @@ async def list_messages(call: Call, conversation_id: str, query: Whose) -> Messa
 
 @routes.add("GET /v1/conversations/{conversation_id:path}/events", parameters=[LAST_EVENT_ID])
 async def follow_conversation(call: Call, conversation_id: str, query: Following) -> EventStream:
-    """Streams the events of the conversation's runs, past and future, or of those created `since`."""
+    """Streams the events of the conversation's runs: past and future, or from `since` on."""
     at = Position.read(call.request.headers.get("last-event-id"), query.since)
     stream = ConversationStream(call.gateway, call.caller, conversation_id, query.user, at)
     return EventStream(stream.frames(), call.gateway.holding(None))
