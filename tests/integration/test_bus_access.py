@@ -240,6 +240,15 @@ async def test_a_client_that_lacks_a_part_is_told_so(secured, missing):
             pass
 
 
+@pytest.mark.parametrize("asks", ["scheme", "authority"])
+async def test_a_client_that_asks_for_tls_does_not_settle_for_less(secured, settings, asks):
+    url = settings.nats_url.replace("nats:", "tls:")
+    changes = {"nats_url": url} if asks == "scheme" else {"nats_ca": secured.nats_ca}
+    with pytest.raises(Unavailable):
+        async with Client(replace(settings, **changes)):
+            pass
+
+
 @pytest.mark.parametrize("name", ["operator", "agent-shout", "a.b", "*"])
 async def test_a_caller_cannot_take_a_name_that_would_widen_its_rights(settings, name):
     refused = await dure(settings, "permissions", "--agent", "shout", "--caller", name)
