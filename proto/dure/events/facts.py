@@ -3,7 +3,7 @@
 `run`, `seq` and `at` are stamped when a fact is recorded. `Notice`s are events only.
 """
 
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from msgspec.structs import replace
 
@@ -26,6 +26,9 @@ Waits = Literal["person", "approval", "operator", "any", "all", "items", "succes
 """What a blocked step waits for. `any` and `all` are its delegates' results."""
 
 Cause = Literal["failure", "timeout", "later", "lost", "check", "operator", "reopened", "again"]
+
+TIMED_OUT: Final = "It ran for more than its limit"
+"""How a step's error begins when its last attempt timed out."""
 
 
 class Stamped(Message, frozen=True, kw_only=True):

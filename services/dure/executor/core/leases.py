@@ -29,7 +29,7 @@ def review(d: Decision, step: Step) -> None:
     if _expired(d, step):
         failures.interrupted(d, step, "Its worker stopped answering.", "lost")
     elif d.now >= deadline(d, step):
-        reason = f"It ran for more than its limit of {timeout_s(d, step):g} s."
+        reason = f"{f.TIMED_OUT} of {timeout_s(d, step):g} s."
         failures.withdraw(d, step, reason)
         if step.taken and step.taken.repeatable and (step.spec.scope or step.spec.action):
             d.record(f.WorkerDismissed(step.id))

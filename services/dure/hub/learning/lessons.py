@@ -17,8 +17,6 @@ RATING_COUNTS: Final = 2
 
 _FAULTS: Final = ("failure", "lost", "check")
 """An attempt that timed out, or asked to come back later, was slow and says nothing."""
-_TIMED_OUT: Final = "It ran for more than its limit"
-"""How the error begins when a last attempt timed out. Those facts have no `cause`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +124,7 @@ class _Reader:
 
 
 def _is_fault(error: str | None) -> bool:
-    return error is not None and not error.startswith(_TIMED_OUT)
+    return error is not None and not error.startswith(f.TIMED_OUT)
 
 
 def _task(spec: PlanStep, templated: bool, request: str) -> str:
