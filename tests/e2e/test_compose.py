@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tomllib
 from contextlib import ExitStack
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 
 import httpx
@@ -81,9 +81,10 @@ class Load:
         self.ended, self.going = [], True
 
     async def call(self, method, path, **options):
-        for turn in count():
+        gateways = cycle(self._gateways)
+        while True:
             try:
-                url = self._gateways[turn % 2].url + path
+                url = next(gateways).url + path
                 response = await self._http.request(method, url, **options)
             except httpx.TransportError:
                 await asyncio.sleep(0.05)
