@@ -112,6 +112,11 @@ def test_aliases_cannot_multiply_a_document():
     assert "aliases filled in" in refusal(long_text, kind=Any)
 
 
+def test_endless_digits_stay_text_and_piled_accents_are_refused():
+    assert parse_document("1" * 1_000_000, Any, "long.yaml") == "1" * 1_000_000
+    assert "in a row" in refusal("a" + "\u0301\u0316" * 1_000_000, kind=Any)
+
+
 texts = st.text().map(lambda text: normalize("NFC", text))
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(-1e308, 1e308) | texts,

@@ -4,7 +4,7 @@ YAML would read `no` as false, `1.10` as 1.1 and `007` as 7. Here they stay as t
 place takes only a boolean or a number.
 """
 
-import json
+import math
 import re
 from collections.abc import Iterator
 from typing import Any, Final
@@ -17,8 +17,9 @@ _ANY: Final = inspect.AnyType()
 _NULLS: Final = frozenset({"", "~", "null", "Null", "NULL"})
 _BOOLEANS: Final = {"true": True, "false": False}
 _SWITCHES: Final = _BOOLEANS | {"yes": True, "on": True, "no": False, "off": False}
-_INTEGER: Final = re.compile(r"[-+]?[0-9]{1,100}(_[0-9]{3}){0,30}")
-_DECIMAL: Final = re.compile(r"[-+]?([0-9]{1,100}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_INTEGER: Final = re.compile(r"[-+]?[0-9]+(_[0-9]{3})*")
+_DECIMAL: Final = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NUMBER_CHARS: Final = 1_000
 
 
 def interpret(node: Node, expected: list[inspect.Type]) -> Any:
@@ -73,12 +74,13 @@ def _free(text: str, from_json: bool) -> Any:
     """Where anything may stand, a YAML number must read back exactly as it was typed."""
     if text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
-    if (number := _number(text)) is None:
-        return json.loads(text) if from_json and re.fullmatch(r"[-0-9.]+[eE].+", text) else text
-    return number if from_json or str(number) == text else text
+    number = _number(text)
+    return number if number is not None and (from_json or str(number) == text) else text
 
 
 def _number(text: str) -> int | float | None:
+    if len(text) > _NUMBER_CHARS:
+        return None
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _DECIMAL.fullmatch(text) else None
+    return float(text) if _DECIMAL.fullmatch(text) and math.isfinite(float(text)) else None

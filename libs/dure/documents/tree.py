@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Final, Literal
-from unicodedata import normalize
+from unicodedata import is_normalized, normalize
 
 import yaml
 
@@ -17,6 +17,7 @@ from dure.events.limits import EXPANDED_CHARS, NESTING_LEVELS
 VALUES_MAX: Final = 1_000_000
 _LOADER: Final = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _JSON_TOKEN: Final = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
+_PILED_MARKS: Final = re.compile(r"(?<![^\w\x00-\x7f])[^\w\x00-\x7f]{1001}")
 _TOO_DEEP: Final = f"Values are nested more than {NESTING_LEVELS} levels deep."
 _QUOTE_IT: Final = "Put quotes around text that starts with '{{' or contains ': '."
 _CHECK_IT: Final = "Check its indentation, and quote text that starts with a sign or holds ': '."
@@ -118,7 +119,7 @@ class _Builder:
         if event.tag != "tag:yaml.org,2002:str":
             _refuse_tag(event.tag, line)
         style = self._unquoted if event.implicit[0] else "text"
-        return Node(normalize("NFC", event.value), line, style, chars=len(event.value))
+        return Node(_composed(event.value, line), line, style, chars=len(event.value))
 
     def _aliased(self, anchor: str | None, line: int) -> Node:
         if anchor not in self._anchors:
@@ -132,7 +133,7 @@ class _Builder:
             raise Mistake(line or node.line, _TOO_DEEP, "too_deep")
         if self._values > VALUES_MAX or self._chars > EXPANDED_CHARS:
             limits = f"{VALUES_MAX:,} values or {EXPANDED_CHARS:,} characters"
-            detail = f"With its aliases filled in, this has more than {limits}."
+            detail = f"This has more than {limits}, with any aliases filled in."
             raise Mistake(line or node.line, detail, "too_large")
         return node
 
@@ -148,6 +149,14 @@ class _Builder:
         if len(roots) > 1:
             raise Mistake(roots[1].line, "A second document starts here. Give it its own file.")
         return roots[0]
+
+
+def _composed(text: str, line: int) -> str:
+    if is_normalized("NFC", text):
+        return text
+    if _PILED_MARKS.search(text):  # Sorting them takes quadratic time.
+        raise Mistake(line, "A value has over 1,000 accents or signs in a row.", "too_large")
+    return normalize("NFC", text)
 
 
 def _refuse_tag(tag: str | None, line: int) -> None:
