@@ -174,7 +174,8 @@ async def test_an_unknown_outcome_says_how_to_resolve_it(stack, command, plan):
     await stack.host(wire)
     blocked = await command("run", plan("wire"))
     assert blocked.code == 3
-    assert "wire retry|done|skip" in blocked.out
+    assert blocked.out.count("the bank hung up") == 1
+    assert all(f" wire {choice}\n" in blocked.out for choice in ("done", "retry", "skip"))
     resolved = await command("resolve", "last", "wire", "done", "--output", "sent")
     assert (resolved.code, resolved.out) == (0, "sent\n")
 
@@ -182,14 +183,19 @@ async def test_an_unknown_outcome_says_how_to_resolve_it(stack, command, plan):
 async def test_files_go_in_and_come_out(stack, command, plan, tmp_path):
     @agent(repeatable=True)
     async def mirror(task):
-        [file] = task.files
+        if not task.answers:
+            return Ask("Send the second part.")
+        file, second = task.files
+        assert await task.read(second) == b"more"
         copy = await task.upload((await task.read(file))[::-1], f"../{file.name}")
         return Output("mirrored", files=[copy])
 
     await stack.host(mirror)
     source = tmp_path / "보고서 1.bin"
     source.write_bytes(bytes(range(256)) * 5_000)
-    assert (await command("run", plan("mirror"), "--file", source)).code == 0
+    assert (await command("run", plan("mirror"), "--file", source)).code == 3
+    (tmp_path / "second.txt").write_text("more")
+    assert (await command("answer", "last", "here", "--file", tmp_path / "second.txt")).code == 0
     assert (await command("show", "last", "--save", tmp_path / "out")).code == 0
     assert (tmp_path / "out" / source.name).read_bytes() == source.read_bytes()[::-1]
     assert "exists already" in (await command("show", "last", "--save", tmp_path / "out")).err

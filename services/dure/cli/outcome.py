@@ -4,7 +4,7 @@ import shlex
 
 from dure.cli.output import Exit, one_line, print_json, say, warn
 from dure.cli.questions import describe
-from dure.events.views import RunStatus, RunView
+from dure.events.views import RunStatus, RunView, StepView
 
 _EXITS = {
     RunStatus.BLOCKED: Exit.BLOCKED,
@@ -37,15 +37,23 @@ def needs(view: RunView) -> str:
         ended = "failed" if view.status is RunStatus.FAILED else "was canceled"
         reason = f": {view.error}" if view.error else "."
         return f"Run {view.id} {ended}{reason}\nTry again with: dure retry {view.id}"
-    parts = [view.waiting or f"Run {view.id} is {view.status}."]
+    unknown = [step for step in view.steps if step.unknown]
+    if not (unknown or view.questions):
+        return view.waiting or f"Run {view.id} is {view.status}."
+    parts = [f"Run {view.id} waits for an answer."] if view.questions else []
     for question in view.questions:
         which = f" --question {shlex.quote(question.id)}" if len(view.questions) > 1 else ""
         reply = "yes" if question.kind == "approval" else '"YOUR ANSWER"'
         parts.append(f"{describe(question)}\nAnswer with: dure answer {view.id} {reply}{which}")
-    parts += [
-        f"Check whether step {step.id!r} had its effect. An operator then settles it with:\n"
-        f"dure resolve {view.id} {shlex.quote(step.id)} retry|done|skip"
-        for step in view.steps
-        if step.unknown
-    ]
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *(_how_to_resolve(view, step) for step in unknown)])
+
+
+def _how_to_resolve(view: RunView, step: StepView) -> str:
+    command = f"  dure resolve {view.id} {shlex.quote(step.id)}"
+    return (
+        f"The outcome of step {step.id!r} is unknown. {step.error or ''}".rstrip()
+        + "\nFind out whether it had its effect. An operator then runs one of these."
+        f"\nIf it did:\n{command} done"
+        f"\nIf it did not:\n{command} retry"
+        f"\nTo go on without it:\n{command} skip"
+    )

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from dure.cli.follow import report
 from dure.cli.gateway import Gateway
-from dure.cli.options import Detach, Json, RunId
+from dure.cli.options import Detach, Files, Json, RunId
 from dure.events.errors import Invalid
 
 
@@ -19,6 +19,7 @@ def answer(
         Parameter(name="--set", negative=(), show_default=False, help="FIELD=VALUE. Repeatable."),
     ] = (),
     question: Annotated[str | None, Parameter(help="Its id, if several are open.")] = None,
+    files: Files = (),
     detach: Detach = False,
     json: Json = False,
 ) -> int:
@@ -33,5 +34,6 @@ def answer(
         question_id=question,
         text=" ".join(text) or None,
         values=dict(pair.split("=", 1) for pair in values) or None,
+        files=[gateway.upload(path, before.user).id for path in files],
     )
     return report(gateway, view, since=before.seq, detach=detach, json=json)
