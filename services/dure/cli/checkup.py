@@ -89,7 +89,10 @@ async def _streams(bus: Bus) -> str:
                 f"The stream {bus.subjects.stream(name)} is missing. Start an executor or run "
                 "`dure provision`, and check DURE_NAMESPACE."
             ) from None
-        if name != "results" and stream.state.bytes > NEARLY_FULL * (stream.config.max_bytes or 0):
+        if (
+            name != "results"
+            and stream.state.bytes > NEARLY_FULL * (stream.config.max_bytes or 0) > 0
+        ):
             raise Doubt(
                 f"The stream {stream.config.name} is nearly full. Add "
                 f"{'workers' if name == 'work' else 'executors'}, or raise DURE_STREAM_MAX_BYTES."

@@ -11,7 +11,7 @@ from dure.bus import Bus, streams
 from dure.cli.logins import STREAMS
 from dure.cli.operating import jetstream_of
 from dure.cli.options import Json
-from dure.cli.output import print_json, print_table
+from dure.cli.output import print_json, print_table, warn
 from dure.events.errors import Conflict
 from dure.settings import load_settings
 from dure.store.deployment import stream_config
@@ -30,6 +30,11 @@ def provision(*, adopt: Adopt = False, json: Json = False) -> None:
         First delete the streams and all they hold, so that another database can use the bus.
     """
     made = asyncio.run(_provision(adopt))
+    if any(stream["storage"] == "memory" for stream in made):
+        warn(
+            "A service has created streams in memory, and they end when NATS restarts. Before you "
+            "set DURE_PROVISION=false, stop the services, restart NATS and run this again."
+        )
     if json:
         print_json({"streams": made})
     else:
