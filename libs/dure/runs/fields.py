@@ -6,6 +6,8 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
+import regex
+
 from dure.events.errors import Invalid
 from dure.events.values import Choice, Field, excerpt
 from dure.runs.spoken import Mention, fold, in_korean, tidy
@@ -145,8 +147,11 @@ def numbered_choice(field: Field, text: str) -> str | None:
 
 def _matches(field: Field, text: str) -> bool:
     try:
-        return re.fullmatch(field.pattern or "", text) is not None
-    except re.error as error:
+        # `re` has no time limit, and this runs in the executor's loop.
+        return regex.fullmatch(field.pattern or "", text, timeout=0.05) is not None
+    except TimeoutError:
+        return False
+    except (regex.error, RecursionError) as error:
         raise BadAnswer(f"The pattern of {field.name} is broken ({error}).") from error
 
 

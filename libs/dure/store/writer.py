@@ -1,111 +1,31 @@
-"""The executor's commits. On PostgreSQL, a batch of plain changes is one round trip."""
+"""The executor's commits. Changes to nothing but `runs`, `journal` and `steps` take a short way."""
 
 from collections.abc import Sequence
-from typing import Any, Final
 
-from sqlalchemy import Table
-from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from dure.store import commits, rows
+from dure.store import commits
 from dure.store.commits import Change
 from dure.store.db import Store
-from dure.store.tables import journal, runs, steps
-
-
-def _statement() -> str:
-    """Each table's rows arrive as one array a column. No row in `won` means that another
-    executor got there first, and then nothing is written for that run."""
-    numbers = iter(range(1, 100))
-    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
-
-    def given(table: Table, columns: Sequence[str]) -> str:
-        types = [
-            table.c["version" if name == "seen" else name].type.compile(dialect) for name in columns
-        ]
-        arrays = ", ".join(f"${next(numbers)}::{kind}[]" for kind in types)
-        return f"unnest({arrays}) AS given({listed(columns)})"
-
-    def listed(columns: Sequence[str]) -> str:
-        return ", ".join(f'"{name}"' for name in columns)
-
-    def copied(columns: Sequence[str], source: str) -> str:
-        return ", ".join(f"{name} = {source}.{name}" for name in columns)
-
-    return f"""
-    WITH moved AS (
-        UPDATE runs SET {copied(rows.RUN_CHANGES[1:], "given")}
-          FROM {given(runs, (*rows.RUN_CHANGES, "seen"))}
-         WHERE runs.id = ANY($1) AND runs.id = given.id AND runs.version = given.seen
-        RETURNING runs.id
-    ), born AS (
-        INSERT INTO runs ({listed(rows.RUN_COLUMNS)})
-        SELECT * FROM {given(runs, rows.RUN_COLUMNS)} ON CONFLICT DO NOTHING RETURNING id
-    ), won AS (
-        SELECT id FROM moved UNION ALL SELECT id FROM born
-    ), facts AS (
-        INSERT INTO journal ({listed(rows.JOURNAL_COLUMNS)})
-        SELECT * FROM {given(journal, rows.JOURNAL_COLUMNS)} WHERE run_id IN (SELECT id FROM won)
-    ), touched AS (
-        INSERT INTO steps ({listed(rows.STEP_COLUMNS)})
-        SELECT * FROM {given(steps, rows.STEP_COLUMNS)} WHERE run_id IN (SELECT id FROM won)
-        ON CONFLICT (run_id, id) DO UPDATE SET {copied(rows.STEP_CHANGES, "excluded")}
-    )
-    SELECT id FROM won"""
-
-
-_COMMIT: Final = _statement()
-_PLAN_ONCE: Final = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off"
-"""A plan made while the tables were small must still use their keys once they have grown."""
+from dure.store.direct_postgres import DirectPostgres
+from dure.store.direct_sqlite import DirectSqlite
 
 
 class Writer:
+    """For one task at a time."""
+
     def __init__(self, store: Store, *, keep_memory: bool) -> None:
         self._store, self._keep_memory = store, keep_memory
-        self._connection: AsyncConnection | None = None
-        self._driver: Any = None
+        self.direct = DirectPostgres(store) if store.postgres else DirectSqlite(store)
 
     async def commit(self, changes: Sequence[Change]) -> set[str]:
         """Returns the runs that won. If it raises, any of them may have been written."""
-        if not changes:
-            return set()
-        if self._store.postgres and all(change.plain for change in changes):
-            return await self._commit_at_once(changes)
-        async with self._store.write() as connection:
-            return await self.write(connection, changes)
+        plain = [change for change in changes if change.plain]
+        won = await self.direct.commit(plain) if plain else None
+        if rest := changes if won is None else [change for change in changes if not change.plain]:
+            async with self._store.write() as connection:
+                return (won or set()) | await self.write(connection, rest)
+        return won or set()
 
     async def write(self, connection: AsyncConnection, changes: Sequence[Change]) -> set[str]:
         return await commits.write(self._store, connection, changes, keep_memory=self._keep_memory)
-
-    async def _commit_at_once(self, changes: Sequence[Change]) -> set[str]:
-        moved = [(*rows.run_changes(one.run, one.due_at), one.seen) for one in changes if one.seen]
-        born = [rows.run_row(one.run, one.due_at) for one in changes if not one.seen]
-        arrays = (
-            *_columns(moved, len(rows.RUN_CHANGES) + 1),
-            *_columns(born, len(rows.RUN_COLUMNS)),
-            *_columns([one.journal_row for one in changes if one.facts], len(rows.JOURNAL_COLUMNS)),
-            *_columns([row for one in changes for row in one.steps], len(rows.STEP_COLUMNS)),
-        )
-        try:
-            driver = self._driver or await self._connect()
-            return {row[0] for row in await driver.fetch(_COMMIT, *arrays)}
-        except BaseException:
-            await self.close()
-            raise
-
-    async def _connect(self) -> Any:
-        self._connection = await self._store.engine.connect()
-        driver: Any = (await self._connection.get_raw_connection()).driver_connection
-        await driver.execute(_PLAN_ONCE)
-        self._driver = driver
-        return driver
-
-    async def close(self) -> None:
-        connection, self._connection, self._driver = self._connection, None, None
-        if connection:
-            await connection.invalidate()
-            await connection.close()
-
-
-def _columns(table: Sequence[rows.Row], width: int) -> Sequence[Sequence[Any]]:
-    return list(zip(*table, strict=True)) or [()] * width

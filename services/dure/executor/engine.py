@@ -64,7 +64,7 @@ class Engine:
         self.keys: set[str] = set()
         """Those that may have a waiter and a free slot."""
         self._bus, self._store, self._memory = bus, store, memory
-        self._lookups = Lookups(store, catalog, memory)
+        self._lookups = Lookups(store, catalog, memory, self.writer)
         self._ticks: list[tuple[int, Tick]] = []
         self._changed_agents: set[str] = set()
         catalog.on_change = self._on_agents_changed
@@ -132,7 +132,10 @@ class Engine:
         except Exception as error:
             if is_outage(error):
                 raise
+            # Some of it may have been committed.
             won = set()
+            for item in batch.items:
+                item.again = True
         await self._send([turn for turn in turns if turn.run_id in won])
         for turn in turns:
             if turn.run_id not in won:

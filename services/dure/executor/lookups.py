@@ -13,10 +13,12 @@ from dure.store import guards, notes
 from dure.store.db import Store
 from dure.store.files import file_refs, put_file, read_file
 from dure.store.runs import load_run
+from dure.store.writer import Writer
 
 
 class Lookups:
-    def __init__(self, store: Store, catalog: Catalog, memory: Memory) -> None:
+    def __init__(self, store: Store, catalog: Catalog, memory: Memory, writer: Writer) -> None:
+        self._direct = writer.direct
         self._store, self._catalog, self._memory = store, catalog, memory
 
     async def fetch(self, lookups: Collection[inputs.Lookup]) -> dict[inputs.Lookup, Any]:
@@ -24,7 +26,9 @@ class Lookups:
         owners = {
             (one.principal, one.user or "") for one in lookups if type(one) is inputs.Background
         }
-        memories = await self._memory.recall_all(owners) if owners else {}
+        memories: dict[notes.Owner, list[str]] = {owner: [] for owner in owners}
+        if owners and (self._memory.remote or await self._direct.any_remembers(list(owners))):
+            memories = await self._memory.recall_all(owners)
         if names := {
             name for one in lookups if type(one) is inputs.FreshCards for name in one.names
         }:

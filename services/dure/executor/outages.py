@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -24,6 +25,7 @@ def is_outage(error: Exception) -> bool:
         return False
     kinds = (
         SQLAlchemyError,
+        sqlite3.OperationalError,
         PostgresError,
         InterfaceError,
         InternalClientError,

@@ -52,7 +52,7 @@ class _Executor:
         bus, engine = self._bus, self._engine
         await self._catalog.refresh()
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(engine.writer.close)
+            stack.push_async_callback(engine.writer.direct.close)
             enter = stack.enter_async_context
             await enter(bus.subscribed(engine.sender.confirmations, engine.sender.on_confirmation))
             await enter(

@@ -56,7 +56,10 @@ def _reason(d: Decision, step: Step) -> str:
     if record is None:
         return f"the agent {step.agent!r} is no longer registered."
     if not record.profiles:
-        return f"no worker of {step.agent!r} is online."
+        return f"no worker of {step.agent!r} is online. Start one with `dure serve worker`."
     if not any(profile.serves(requires, None) for profile in record.profiles):
-        return f"no worker of {step.agent!r} has the capabilities {', '.join(requires)}."
+        return (
+            f"no worker of {step.agent!r} has the capabilities {', '.join(requires)}. "
+            f"Start one with DURE_CAPABILITIES={','.join(requires)}."
+        )
     return f"no worker runs version {step.version!r} of {step.agent!r}, or one compatible with it."
