@@ -44,8 +44,9 @@ def one_line(value: object, cells: int | None = None) -> str:
 
 
 def say(value: object = "") -> None:
-    """Prints a result."""
-    print(_printable(value, sys.stdout.encoding), flush=True)
+    """Prints a result, in one write, so that a reader who leaves after a line breaks nothing."""
+    sys.stdout.write(_printable(value, sys.stdout.encoding) + "\n")
+    sys.stdout.flush()
 
 
 def warn(value: object) -> None:
