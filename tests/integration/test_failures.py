@@ -10,6 +10,7 @@ from dure.sdk import DureError, Fail, OutcomeUnknown, RetryLater, Usage, agent
 from tests.support.plans import facts, finish, start, statuses, waiting_for
 from tests.support.processes import Processes
 from tests.support.stack import Stack
+from tests.support.waiting import block_until, until
 
 
 @agent(repeatable=True)
@@ -182,3 +183,32 @@ async def test_a_blocking_handler_outlasts_its_lease_and_runs_once(settings, tmp
         await processes.start("worker")
         view = await (await start(dure, {"id": "a", "agent": "slow"})).wait()
     assert (view.status, view.steps[0].attempt) == ("completed", 1)
+
+
+async def test_a_twin_makes_up_for_an_unrepeatable_agent_only_on_a_yes(dure):
+    charged = []
+
+    def charge(task):
+        charged.append(task.step.agent)
+        raise TimeoutError
+
+    await dure.host(
+        *(agent(name=name, description="Charges a card.")(charge) for name in ("one", "two"))
+    )
+    view = await (await start(dure, {"id": "a", "agent": "one"})).wait()
+    assert (view.questions[0].kind, charged) == ("approval", ["one"])
+
+
+async def test_a_retry_asks_before_it_repeats_what_a_cancel_cut_short(dure):
+    @agent
+    def pay(task):
+        block_until(lambda: task.canceled)
+        return "paid"
+
+    await dure.host(pay)
+    run = await start(dure, {"id": "a", "agent": "pay"})
+    await waiting_for(run, "is working")
+    await run.cancel()
+    await until(lambda: facts(run, f.WorkerStopped))
+    assert (await run.read()).steps[0].output == "paid"
+    assert "may have had its effect" in (await run.retry()).questions[0].text

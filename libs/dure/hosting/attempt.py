@@ -126,7 +126,9 @@ class Attempt:
             # A thread cannot be stopped, and the step's scope is not free until it has ended.
             if self.stopped != _STOPPING:
                 await asyncio.wait([thread])
-            raise
+            if not thread.done():
+                raise
+            value = thread.result()
         return await value if inspect.isawaitable(value) else value
 
     def _interrupted(self) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def _requested(run: Run, step: Step, fact: f.StepRequested) -> None:
     graph.set_begun(run, step, True)
     run.spent += not step.attempt and step.role not in OWN_ROLES
     step.requested, step.attempt, step.turn = fact, fact.attempt, fact.turn
-    step.fresh = step.resumed = False
+    step.fresh = step.resumed = step.cut_short = False
     step.taken = step.held = step.news_at = step.turn_usage = None
     step.checkpoint_number = step.receipt_number = 0
     step.lease_until = 0.0
@@ -152,6 +152,8 @@ def _skipped(_: Run, step: Step, fact: f.StepSkipped) -> None:
 
 def _canceled(_: Run, step: Step, fact: f.StepCanceled) -> None:
     step.lingering |= step.status in LEASED
+    if step.taken and not step.taken.repeatable:
+        step.cut_short |= step.status in LEASED or step.status is Status.DONE
     step.result, step.error, step.held = fact.partial, fact.reason, None
 
 

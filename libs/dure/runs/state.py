@@ -64,6 +64,8 @@ class Step(Struct, gc=False):
     """The token of the last delivery whose final receipt was taken."""
     lingering: bool = False
     """It was canceled or timed out, and its worker has not let go yet."""
+    cut_short: bool = False
+    """It was canceled after a worker that may not repeat it had begun."""
     version: str | None = None
     revision: str | None = None
     held: f.StepHeld | None = None

@@ -27,7 +27,9 @@ def encode(value: object) -> bytes:
     try:
         return _encoder.encode(value)
     except UnicodeEncodeError:
-        return _encoder.encode(well_formed(msgspec.to_builtins(value)))
+        return _encoder.encode(
+            well_formed(msgspec.to_builtins(value, enc_hook=msgspec.json.decode))
+        )
 
 
 def well_formed(value: Any) -> Any:
@@ -53,8 +55,8 @@ def decode(data: bytes, kind: object) -> Any: ...
 def decode(data: bytes, kind: Any) -> Any:
     try:
         return _decoder(kind).decode(data)
-    except msgspec.DecodeError as error:
-        if "surrogate" not in str(error):
+    except msgspec.DecodeError:
+        if b"\\ud" not in data.lower():
             raise
     # JavaScript writes half of a pair when it cuts a text, which is legal JSON.
     try:

@@ -27,6 +27,8 @@ class EarlierRun(Message, frozen=True):
     plan: Plan
     results: tuple[StepResult, ...]
     files: tuple[FileRef, ...] = ()
+    unknown: bool = False
+    """The outcome of one of its steps is."""
 
 
 class ClassifyTask(Message, frozen=True):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from dure.events.base import well_formed
 from dure.events.errors import Invalid, suggest
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ def convert(value: object, kind: type[T], *, lax: bool = False) -> T:
     _check_keys(value, value, _type_info(kind), ())
     try:
         return msgspec.convert(value, kind, strict=not lax)
+    except UnicodeEncodeError:
+        return convert(well_formed(value), kind, lax=lax)
     except msgspec.ValidationError as error:
         reason, _, path = str(error).partition(" - at ")
         place = tuple(key or int(index) for key, index in re.findall(r"\.(\w+)|\[(\d+)]", path))

@@ -67,4 +67,6 @@ def earlier_run(run: Run) -> EarlierRun:
     assert run.plan
     results = tuple(context.brief(run.steps[spec.id]) for spec in run.plan.steps)
     plan = Plan(run.plan.steps, run.plan.answer, run.plan.max_parallel)
-    return EarlierRun(run.id, run.request, run.status.value, plan, results, run.files)
+    return EarlierRun(
+        run.id, run.request, run.status.value, plan, results, run.files, bool(run.unknown)
+    )

@@ -40,11 +40,13 @@ def approval_text(
 ) -> str | None:
     """What a person must say yes to before the step starts, if anything."""
     again = step.retried and step.retried.cause == "check" and card and not card.repeatable
-    if not (again or step.spec.approval or (card and card.approval)):
+    if not (again or step.cut_short or step.spec.approval or (card and card.approval)):
         return None
     lines = [f"Approve {step.spec.title or step.id!r} by the agent {step.agent!r}?"]
     if again and step.retried:
         lines.append(f"It has run once, but its result failed the check: {step.retried.reason}")
+    if step.cut_short:
+        lines.append("It had started when it was canceled, and may have had its effect.")
     lines.append(f"Input: {as_text(work[0])}")
     lines += [
         f"From {result.id}: {result.summary if result.output is None else as_text(result.output)}"

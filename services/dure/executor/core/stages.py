@@ -69,10 +69,14 @@ def _review_budget(d: Decision) -> None:
 
 def _understand(d: Decision) -> None:
     run = d.run
+    earlier = run.began.earlier if run.began else None
     if not (run.classified or run.accepted.submission.pattern):
         conversation.add_stage(d, "classify", CLASSIFIER)
     elif run.classified and run.classified.intent == "general_answer":
         conversation.add_stage(d, "answer", FINALIZER)
+    elif conversation.continues(run) and earlier and earlier.unknown:
+        reason = f"The outcome of a step in run {earlier.id} is unknown. An operator must settle it first."
+        failures.abandon(d, RunStatus.FAILED, reason)
     elif not conversation.relay_pending(d):
         conversation.add_stage(d, "plan", PLANNER)
 
@@ -139,14 +143,17 @@ def _adopt(d: Decision, plan: Plan, proposal: Proposal) -> None:
 
 
 def _guarded(d: Decision, spec: PlanStep) -> PlanStep:
-    """A new plan may call an agent that is not repeatable again only with a person's yes."""
+    """A new plan needs a person's yes for a step that might have an effect a second time: one
+    that calls an unrepeatable agent again, or makes up for the failure of one."""
     card, old = d.card(spec.agent), d.run.steps.get(spec.id)
-    if (
-        not card
-        or card.repeatable
-        or (old and old.status is not Status.FAILED and old.agent == spec.agent)
-    ):
+    unchanged = old and old.status is not Status.FAILED and old.agent == spec.agent
+    if unchanged or not card or card.repeatable:
         return spec
-    has_run = any(step.agent == spec.agent and step.taken for step in d.run.steps.values())
-    has_run |= any(step.agent == spec.agent for step in d.run.replaced)
-    return replace(spec, approval=True) if has_run else spec
+    ran = [step for step in d.run.steps.values() if step.taken]
+    doubtful = any(
+        step.agent == spec.agent
+        or (step.status is Status.FAILED and (other := d.card(step.agent)) and not other.repeatable)
+        for step in ran
+    )
+    again = doubtful or any(step.agent == spec.agent for step in d.run.replaced)
+    return replace(spec, approval=True) if again else spec
