@@ -1,5 +1,6 @@
 """A request crosses every service, each in a process of its own."""
 
+import asyncio
 import json
 from collections import Counter
 
@@ -8,7 +9,7 @@ import nats
 from tests.support.waiting import until
 
 AGENTS = '''
-import asyncio, os
+import asyncio, os, threading
 from pathlib import Path
 from dure.sdk import agent
 
@@ -31,6 +32,12 @@ async def ledger(task):
     while task.step.step == "held" and not (FOLDER / "go").exists():
         await asyncio.sleep(0.02)
     return f"{task.input}+"
+
+@agent(repeatable=True)
+def stuck(task):
+    """Never returns."""
+    note("stuck")
+    threading.Event().wait()
 '''
 
 
@@ -77,6 +84,10 @@ async def test_a_bare_nats_client_gets_one_run_and_a_killed_executor_repeats_not
         await processes["executor"].start()
         second = await next_json(results, lambda run: run["id"] != first["id"])
 
-    assert (second["status"], second["answer"]) == ("completed", "x+++")
-    assert effects(settings) == {"shout": 1, "before": 1, "held": 1, "later": 1}
-    assert [replica.terminate() for replica in processes.all] == [0] * 7
+        assert (second["status"], second["answer"]) == ("completed", "x+++")
+        assert effects(settings) == {"shout": 1, "before": 1, "held": 1, "later": 1}
+
+        await submit(plan={"steps": [{"id": "stuck", "agent": "stuck"}]})
+        await until(lambda: effects(settings)["stuck"])
+    codes = await asyncio.gather(*(asyncio.to_thread(each.terminate) for each in processes.all))
+    assert codes == [0] * 7

@@ -4,12 +4,15 @@ import asyncio
 import gc
 import os
 import signal
+import sys
+import threading
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal, get_args
+from typing import Any, Final, Literal, get_args
 
 import uvloop
 
@@ -19,6 +22,9 @@ from dure.telemetry import observe
 
 Service = Literal["classifier", "planner", "executor", "finalizer", "worker", "hub", "gateway"]
 SERVICES: tuple[Service, ...] = get_args(Service)
+_GC_THRESHOLDS: Final = (50_000, 20, 100)
+"""Services allocate fast and make few cycles."""
+_IDLE_THREADS_S: Final = 0.2
 
 
 def run_process(
@@ -39,6 +45,7 @@ def run_process(
 
     _load(names)
     uvloop.run(run())
+    _abandon_handlers()
 
 
 def _load(names: Sequence[str]) -> None:
@@ -47,7 +54,20 @@ def _load(names: Sequence[str]) -> None:
     for name in names:
         _module(name)
     gc.freeze()
+    gc.set_threshold(*_GC_THRESHOLDS)
     gc.enable()
+
+
+def _abandon_handlers() -> None:
+    """Python would wait for ever, at exit, for a sync handler that outlasted the drain."""
+    deadline = time.monotonic() + _IDLE_THREADS_S
+    for thread in threading.enumerate():
+        if thread.name.startswith("agent-"):
+            thread.join(max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(0)
 
 
 def _module(name: str) -> ModuleType:
