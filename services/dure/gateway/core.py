@@ -1,7 +1,6 @@
 """What a caller can do, whatever the protocol. Another principal's run or file is not found."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import Any, Final
@@ -19,6 +18,7 @@ from dure.events.views import RunStatus, RunView
 from dure.gateway.access import Caller, Keyring, operator_token
 from dure.gateway.admission import Admission
 from dure.gateway.arrivals import Arrivals
+from dure.gateway.recent import Recent
 from dure.gateway.stored import Followed, StoredRun, no_such_run
 from dure.sdk import Client, Run
 from dure.store import files, listing
@@ -28,7 +28,6 @@ from dure.store.runs import read_journal
 _ACCEPT_S: Final = 20.0
 _ROUTE_S: Final = 20.0
 _HUB_S: Final = 30.0
-_OWNERS_KEPT: Final = 20_000
 
 
 def _within_reach(caller: Caller, wanted: RunFilter) -> RunFilter:
@@ -44,7 +43,7 @@ class Gateway:
         self.arrivals = Arrivals(bus)
         self._client = Client(bus=bus)
         self._followed = Followed(store)
-        self._owners: OrderedDict[str, str] = OrderedDict()
+        self._recent = Recent()
         self._holds: set[asyncio.Timeout] = set()
 
     async def submit(
@@ -54,10 +53,7 @@ class Gateway:
         client = self._client.acting_as(caller.principal)
         with self.admission.admitting(caller.principal):
             run = await client.start(submission, traceparent, _ACCEPT_S)
-        # With the owner known, the wait that usually follows needs no query.
-        self._owners[run.id] = caller.principal
-        if len(self._owners) > _OWNERS_KEPT:
-            self._owners.popitem(last=False)
+        await self._recent.add(client, run.view)
         return run.view
 
     async def converse(
@@ -74,7 +70,10 @@ class Gateway:
 
     async def wait(self, caller: Caller, run_id: str, timeout_s: float) -> RunView:
         """Until the run ends or blocks, or else as it is when the time is up."""
-        run = await self._run(caller, run_id)
+        heard = self._recent.take(run_id)
+        run = await self._run(caller, run_id, heard.principal if heard else None)
+        if heard and heard.status is RunStatus.COMPLETED and not heard.truncated:
+            return heard
         if timeout_s:
             async with self.holding(timeout_s):
                 if not (view := await run.wait()).truncated:
@@ -119,6 +118,7 @@ class Gateway:
         if isinstance(command, Resolve):
             caller.require("operator")
         await self._run(caller, command.run)
+        self._recent.take(command.run)
         return await Run(self._client.acting_as(caller.speaker), command.run).steer(command)
 
     async def command(self, caller: Caller, command: Command, kind: Any) -> Any:
@@ -180,8 +180,7 @@ class Gateway:
             if not hold.expired():
                 hold.reschedule(0)
 
-    async def _run(self, caller: Caller, run_id: str) -> StoredRun:
-        owner = self._owners.get(run_id)
+    async def _run(self, caller: Caller, run_id: str, owner: str | None = None) -> StoredRun:
         if owner is None and (head := await listing.head_of(self.store, run_id)):
             owner = head.principal
         if owner is None or caller.reach not in (None, owner):
