@@ -1,11 +1,13 @@
 """Streams files over the bus, for callers and for agents."""
 
+import asyncio
 import io
 import mimetypes
 import secrets
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import count
 from pathlib import Path
 from typing import Any, Final
 
@@ -49,10 +51,13 @@ class Transfer:
         return decode(b"".join([chunk async for chunk in self.stream(stored)]), Any)
 
     async def _call(self, message: object, kind: Any) -> Any:
-        """Each call is safe to repeat, so a gateway may restart in mid-file."""
-        for _ in range(_TRIES - 1):
+        """Each call is safe to repeat, so a gateway may restart in mid-file.
+
+        An agent waits for as long as its step lasts: its result must not be lost to an outage.
+        """
+        for _ in count() if self.attempt else range(_TRIES - 1):
             try:
                 return await self.bus.call(self.subject, message, kind)
             except Unavailable:
-                continue
+                await asyncio.sleep(0.2)
         return await self.bus.call(self.subject, message, kind)

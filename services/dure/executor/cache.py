@@ -39,6 +39,8 @@ class Cache:
         if run.wake_at > now + _SOON_S and (run.ended or run.status is RunStatus.BLOCKED):
             self.drop(run.id)
             return
+        if self.entries.get(run.id) is not entry:
+            self.drop(run.id)
         self.entries[run.id], entry.used_at = entry, now
         if run.wake_at < entry.armed_at or ticked:
             self._arm(entry, run.wake_at, run.wake_at - now)

@@ -1,57 +1,34 @@
 """The executor's loop: take what is waiting, decide, commit, publish, acknowledge."""
 
-import logging
 import time
 from collections.abc import Collection, Sequence
 from typing import Final
 
-from sqlalchemy import select
-from sqlalchemy.ext.asyncio import AsyncConnection
-
 from dure.bus import Bus
 from dure.events import facts as f
-from dure.events.base import encode
-from dure.events.errors import DureError, Problem
-from dure.events.subjects import SAFE_TOKEN
+from dure.events.errors import DureError
 from dure.events.views import Status
 from dure.executor import dead_letters
 from dure.executor.cache import Cache, Entry
 from dure.executor.catalog import Catalog
-from dure.executor.core.decide import decide
+from dure.executor.committing import Committer, Share
 from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import Granted, Received, Relayed, Steered, Submitted, Tick, World
-from dure.executor.core.outlook import due_at, outlook
-from dure.executor.inbox import Batch, Inbox, Item, Unreadable
+from dure.executor.core.outlook import outlook
+from dure.executor.inbox import Batch, Inbox, Item
 from dure.executor.lookups import Lookups
 from dure.executor.memory import Memory
-from dure.executor.outages import is_outage, outages_tolerated
+from dure.executor.outages import outages_tolerated
 from dure.executor.sending import Sender, reject
-from dure.runs.apply import replay
 from dure.runs.state import Run
 from dure.runs.view import view
-from dure.store import commits, guards, tables
+from dure.store import guards
 from dure.store.commits import Change
 from dure.store.db import Store
-from dure.store.runs import facts_of, read_journals
 from dure.store.writer import Writer
 from dure.telemetry import runs as telemetry
 
-log = logging.getLogger(__name__)
-
 _STALL_S: Final = 2.0
-_FAULT: Final = Problem("not_applied", "The executor could not apply this. Its log says why.", 500)
-
-
-class Turn:
-    """One run's messages in a batch, and what comes of them."""
-
-    __slots__ = ("change", "decision", "entry", "items", "run_id", "tell")
-    decision: Decision
-
-    def __init__(self, run_id: str, entry: Entry | None, items: list[Item]) -> None:
-        self.run_id, self.entry, self.items = run_id, entry, items
-        self.change: Change | None = None
-        self.tell = False
 
 
 class Engine:
@@ -64,7 +41,8 @@ class Engine:
         self.keys: set[str] = set()
         """Those that may have a waiter and a free slot."""
         self._bus, self._store, self._memory = bus, store, memory
-        self._lookups = Lookups(store, catalog, memory, self.writer)
+        lookups = Lookups(store, catalog, memory, self.writer)
+        self._committer = Committer(bus, store, self.world, self.writer, lookups)
         self._ticks: list[tuple[int, Tick]] = []
         self._changed_agents: set[str] = set()
         catalog.on_change = self._on_agents_changed
@@ -124,143 +102,36 @@ class Engine:
         await self.sender.signals(pair for pair in signals if pair[0] not in self.lanes)
 
     async def _process(self, batch: Batch) -> None:
-        turns = self._turns(batch.items)
-        try:
-            await self._load_unseen(turns)
-            await self._decide(turns)
-            won = await self.writer.commit([turn.change for turn in turns if turn.change])
-        except Exception as error:
-            if is_outage(error):
-                raise
-            # Some of it may have been committed.
-            won = set()
-            for item in batch.items:
-                item.again = True
-        await self._send([turn for turn in turns if turn.run_id in won])
-        for turn in turns:
-            if turn.run_id not in won:
-                self.cache.drop(turn.run_id)
-                await self._catch_up(turn.run_id, turn.items)
+        shares: dict[str, Share] = {}
+        for item in batch.items:
+            if share := shares.get(item.run_id):
+                share.items.append(item)
+            else:
+                shares[item.run_id] = Share(
+                    item.run_id, self.cache.entries.get(item.run_id), [item]
+                )
+        won = await self._committer.commit(list(shares.values()))
+        await self._send([share for share in shares.values() if share.run_id in won])
+        for run_id in shares.keys() - won:
+            self.cache.drop(run_id)
+            await self._send(await self._committer.catch_up(run_id, shares[run_id].items))
         for letter in batch.unreadable:
             await dead_letters.set_aside(self._store, self._bus, letter)
 
-    def _turns(self, items: list[Item]) -> list[Turn]:
-        turns: dict[str, Turn] = {}
-        for item in items:
-            if turn := turns.get(item.run_id):
-                turn.items.append(item)
-            else:
-                turns[item.run_id] = Turn(item.run_id, self.cache.entries.get(item.run_id), [item])
-        return list(turns.values())
-
-    async def _load_unseen(self, turns: list[Turn]) -> None:
-        """A submission is taken to be new. If it is not, it loses the race and catches up."""
-        unseen = {
-            turn.run_id: turn
-            for turn in turns
-            if not turn.entry
-            and (turn.items[0].again or type(turn.items[0].input) is not Submitted)
-        }
-        if unseen:
-            async with self._store.read() as connection:
-                for entry in await self._load(connection, list(unseen)):
-                    unseen[entry.run.id].entry = entry
-
-    async def _load(self, connection: AsyncConnection, run_ids: list[str]) -> list[Entry]:
-        runs = tables.runs
-        run_ids = [name for name in run_ids if SAFE_TOKEN.fullmatch(name)]
-        due = await connection.execute(
-            select(runs.c.id, runs.c.due_at).where(runs.c.id.in_(run_ids))
-        )
-        journals = await read_journals(connection, run_ids)
-        return [Entry(replay(facts_of(journals[run])), at, reloaded=True) for run, at in due]
-
-    async def _decide(self, turns: list[Turn]) -> None:
-        now = time.time()
-        for turn in turns:
-            run, inputs = (
-                turn.entry.run if turn.entry else None,
-                [item.input for item in turn.items],
-            )
-            d = turn.decision = Decision(turn.run_id, run, inputs, self.world, now)
-            d.resend = d.announce = any(item.again for item in turn.items)
-        undecided = [turn.decision for turn in turns]
-        while lacking := [(d, lookups) for d in undecided if (lookups := decide(d))]:
-            found = await self._lookups.fetch({one for _, lookups in lacking for one in lookups})
-            for d, lookups in lacking:
-                d.known.update((one, found[one]) for one in lookups)
-            undecided = [d for d, _ in lacking]
-        for turn in turns:
-            if turn.decision.exists:
-                self._prepare(turn, turn.decision)
-
-    def _prepare(self, turn: Turn, d: Decision) -> None:
-        run = d.run
-        entry = turn.entry = turn.entry or Entry(run, None, reloaded=False)
-        turn.tell = d.announce or outlook(run) != entry.shown
-        turn.change = Change(run, d.facts, due_at(run, entry.due_at, d.now, told=turn.tell))
-
-    async def _catch_up(self, run_id: str, items: list[Item]) -> None:
-        """Decides again for one run that lost a race, or whose batch held a bad message."""
-        turn = Turn(run_id, None, items)
-        try:
-            while not await self._decide_under_lock(turn):
-                turn = Turn(run_id, None, items)
-        except Exception as error:
-            if is_outage(error):
-                raise
-            if len(items) == 1:
-                log.exception("A message cannot be applied", extra={"run": run_id})
-                await self._give_up(items[0])
-            for item in items if len(items) > 1 else ():
-                await self._catch_up(run_id, [item])
-        else:
-            await self._send([turn])
-
-    async def _decide_under_lock(self, turn: Turn) -> bool:
-        """SQLite needs no lock, as it has one executor, and lookups may need its one writer."""
-        async with (
-            self._store.write() if self._store.postgres else self._store.read() as connection
-        ):
-            await commits.lock(
-                connection, [turn.run_id] if SAFE_TOKEN.fullmatch(turn.run_id) else []
-            )
-            turn.entry = next(iter(await self._load(connection, [turn.run_id])), None)
-            await self._decide([turn])
-            if turn.change and self._store.postgres:
-                won = await self.writer.write(connection, [turn.change])
-            else:
-                won = await self.writer.commit([turn.change] if turn.change else [])
-        return bool(won) or not turn.change
-
-    async def _give_up(self, item: Item) -> None:
-        message = item.input
-        if item.reply and not item.reply.done():
-            item.reply.set_exception(DureError.from_problem(_FAULT))
-        elif item.source and isinstance(message, Received):
-            sender = {"token": message.receipt.token, "worker": message.receipt.worker}
-            letter = Unreadable(item.source.subject, encode([message.receipt]), _FAULT, sender)
-            await dead_letters.set_aside(self._store, self._bus, letter)
-        elif item.source and isinstance(message, Submitted):
-            letter = Unreadable(
-                item.source.subject, item.source.data, _FAULT, {"id": message.submission.id}
-            )
-            await dead_letters.set_aside(self._store, self._bus, letter)
-
-    async def _send(self, turns: list[Turn]) -> None:
-        for turn in turns:
-            await self.sender.work(turn.decision)
-        for turn in turns:
-            if turn.entry and turn.change:
-                await self._committed(turn, turn.entry, turn.change)
-            for item in turn.items:
+    async def _send(self, shares: list[Share]) -> None:
+        for share in shares:
+            await self.sender.work(share.decision)
+        for share in shares:
+            if share.entry and share.change:
+                await self._committed(share, share.entry, share.change)
+            for item in share.items:
                 if type(item.input) is not Received:
-                    await self._respond(turn.decision, item)
+                    await self._respond(share.decision, item)
 
-    async def _committed(self, turn: Turn, entry: Entry, change: Change) -> None:
-        d, run = turn.decision, entry.run
+    async def _committed(self, share: Share, entry: Entry, change: Change) -> None:
+        d, run = share.decision, entry.run
         await self.sender.events(d, change)
-        if turn.tell:
+        if share.tell:
             entry.shown = outlook(run)
             await self.sender.update(view(run), None if run.timers else change.due_at)
         if d.facts:

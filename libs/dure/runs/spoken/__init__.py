@@ -6,7 +6,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-_INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+_JOINERS = re.compile("[\u200c\u200d]")
+"""Part of some words and emoji, so they are kept in a value but ignored in a comparison."""
 
 
 class Mention(NamedTuple, Generic[T]):
@@ -25,7 +27,7 @@ def tidy(text: str) -> str:
 def fold(text: str) -> str:
     """The text as it is compared: plain digits, quotes and signs, one space, lower case."""
     plain = unicodedata.normalize("NFKC", tidy(text)).replace("’", "'").replace("−", "-")
-    return " ".join(plain.lower().split())
+    return " ".join(_JOINERS.sub("", plain).lower().split())
 
 
 def in_korean(text: str) -> bool:

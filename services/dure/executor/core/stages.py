@@ -75,7 +75,7 @@ def _understand(d: Decision) -> None:
     elif run.classified and run.classified.intent == "general_answer":
         conversation.add_stage(d, "answer", FINALIZER)
     elif conversation.continues(run) and earlier and earlier.unknown:
-        reason = f"The outcome of a step in run {earlier.id} is unknown. An operator must settle it first."
+        reason = f"A step of run {earlier.id} has an unknown outcome. An operator must settle it."
         failures.abandon(d, RunStatus.FAILED, reason)
     elif not conversation.relay_pending(d):
         conversation.add_stage(d, "plan", PLANNER)
