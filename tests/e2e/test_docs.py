@@ -32,9 +32,7 @@ from tests.support.processes import environment
 from tests.support.stack import Stack, fresh_settings
 
 DOCS = ROOT / "docs"
-MANUAL = blocks(
-    *(page for page in PAGES if page.parent in (ROOT, DOCS) and page.stem != "tutorial")
-)
+MANUAL = blocks(*(page for page in PAGES if page.parent == DOCS and page.stem != "tutorial"))
 COMPOSE_VARIABLES = {"DURE_AGENTS"}
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=name)
@@ -165,6 +163,17 @@ async def test_the_bus_contract_with_a_plain_client(stack):
     refusal = await nats.request(f"{space}.commands.shop", command.encode(), 60)
     assert refusal.headers["Nats-Service-Error-Code"] == "404"
     assert json.loads(refusal.data).keys() == {"code", "detail", "status"}
+
+
+async def test_the_readmes_first_request(settings, tmp_path):
+    readme = ROOT / "README.md"
+    (agent,) = (block for block in blocks(readme) if block.file)
+    (tmp_path / "agent.py").write_text(agent.text)
+    ask = next(
+        words for words in command_lines(readme, "dure") if words[:1] == ["ask"] and words[1:]
+    )
+    async with Stack(settings, agents=[tmp_path / "agent.py"]):
+        assert "HELLO" in (await dure(settings, *shlex.split(" ".join(ask)))).stdout
 
 
 @every_page
