@@ -61,7 +61,7 @@ def decode(data: bytes, kind: Any) -> Any:
     # JavaScript writes half of a pair when it cuts a text, which is legal JSON.
     try:
         return _decoder(kind).decode(encode(json.loads(data)))
-    except json.JSONDecodeError as error:
+    except ValueError as error:
         raise msgspec.DecodeError(f"JSON is malformed: {error}") from None
 
 
