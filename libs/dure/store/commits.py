@@ -72,7 +72,7 @@ async def write(
     if others := [change for change in changes if not change.plain]:
         if files := [row for change in others for row in change.files]:
             await connection.execute(store.insert(run_files).on_conflict_do_nothing(), files)
-        await guards.write(connection, [(change.run, change.facts) for change in others])
+        await guards.write(store, connection, [(change.run, change.facts) for change in others])
         for change in others:
             await notes.write(store, connection, change.run, change.facts, keep_memory=keep_memory)
     return won

@@ -21,6 +21,8 @@ _GRANT_LOCK: Final = 0x64757265
 _HOLDER: Final = (guards.c.run_id == bindparam("run"), guards.c.step == bindparam("holder"))
 _ROW: Final = (*_HOLDER, guards.c.name == bindparam("key"))
 _WAITS: Final = guards.c.slot.is_(None)
+_NAMED: Final = guards.c.name.in_(bindparam("names", expanding=True))
+_ANY_WAITER: Final = select(guards.c.name).where(_WAITS, _NAMED).limit(1)
 
 
 Committed = Iterable[tuple[Run, Sequence[f.Fact]]]
@@ -65,16 +67,17 @@ def changes(committed: Committed) -> tuple[Rows, Rows, Rows]:
             elif type(fact) is f.KeysWanted:
                 holding = run.holdings.get(fact.step)
                 if holding and holding.ticket == fact.seq:
-                    wanted += [row(run, fact.step, holding, key) for key in holding.wanted]
+                    rows = (row(run, fact.step, holding, key) for key in fact.keys)
+                    wanted += (one if holding.wanted else one | {"slot": 0} for one in rows)
     return released, wanted, told
 
 
-async def write(connection: AsyncConnection, committed: Committed) -> None:
+async def write(store: Store, connection: AsyncConnection, committed: Committed) -> None:
     released, wanted, told = changes(committed)
     if released:
         await connection.execute(delete(guards).where(*_ROW), released)
     if wanted:
-        await connection.execute(guards.insert(), wanted)
+        await connection.execute(store.insert(guards).on_conflict_do_nothing(), wanted)
     if told:
         ticket = guards.c.ticket == bindparam("number")
         await connection.execute(update(guards).where(*_HOLDER, ticket).values(told=True), told)
@@ -82,6 +85,9 @@ async def write(connection: AsyncConnection, committed: Committed) -> None:
 
 async def grant(store: Store, names: Collection[str]) -> list[Grant]:
     """Gives the longest waiters for these keys all of their keys, or none."""
+    async with store.read() as connection:
+        if not (await connection.execute(_ANY_WAITER, {"names": list(names)})).first():
+            return []
     async with store.write() as connection:
         if store.postgres:
             await connection.execute(select(func.pg_advisory_xact_lock(_GRANT_LOCK)))

@@ -20,7 +20,7 @@ from dure.executor.lookups import Lookups
 from dure.executor.memory import Memory
 from dure.executor.outages import outages_tolerated
 from dure.executor.sending import Sender, reject
-from dure.runs.state import Run
+from dure.runs.state import Holding, Run
 from dure.runs.view import view
 from dure.store import guards
 from dure.store.commits import Change
@@ -141,7 +141,7 @@ class Engine:
         for relay in d.relays:
             self.inbox.add(Item(relay.command.run, relay))
         if not change.plain:
-            await self._after_side_facts(run, d.facts)
+            self._after_side_facts(run, d.facts)
         if run.accepted.lane in self.lanes:
             self.cache.keep(entry, d.now, ticked=d.ticked)
         else:
@@ -149,14 +149,14 @@ class Engine:
             if d.facts and run.timers:
                 self._on_due(run)
 
-    async def _after_side_facts(self, run: Run, facts: list[f.Fact]) -> None:
+    def _after_side_facts(self, run: Run, facts: list[f.Fact]) -> None:
         for fact in facts:
-            if type(fact) is f.KeysWanted:
+            if type(fact) is f.KeysWanted and run.holdings.get(fact.step, Holding()).wanted:
                 self.keys.update(key.name for key in fact.keys)
             elif type(fact) is f.KeysReleased:
                 self.keys.update(fact.names)
         if self._memory.remote:
-            await self._memory.pass_on(run, facts)
+            self._memory.pass_on(run, facts)
 
     async def _respond(self, d: Decision, item: Item) -> None:
         message, problem = item.input, d.problems.get(id(item.input))

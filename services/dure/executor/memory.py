@@ -1,8 +1,10 @@
 """Users' remembered facts, in the store or on an MCP server."""
 
+import asyncio
 import logging
+import time
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from dure.events import facts as f
 from dure.events.errors import Unavailable
@@ -16,10 +18,15 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_AWAY_S: Final = 30.0
+"""Each try at a server that is away holds up a batch, so there are few."""
+
 
 class Memory:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
+        self._away_until = 0.0
+        self._changes: asyncio.Queue[tuple[str, str | None, f.MemoryChanged]] = asyncio.Queue()
         self.remote: RemoteMemory | None = None
         if settings.memory_url:
             from dure import memory  # The MCP client takes a second to import.
@@ -37,13 +44,14 @@ class Memory:
         if not self.remote:
             async with self._store.read() as connection:
                 return await notes.recall(connection, owners)
-        facts: dict[notes.Owner, list[str]] = {owner: [] for owner in owners}
-        try:
-            for principal, user in owners:
-                facts[principal, user] = await self.remote.recall(principal, user or None)
-        except Unavailable as error:
-            log.warning("Runs start without remembered facts: %s", error)
-        return facts
+        if time.monotonic() > self._away_until:
+            try:
+                calls = (self.remote.recall(principal, user or None) for principal, user in owners)
+                return dict(zip(owners, await asyncio.gather(*calls), strict=True))
+            except Unavailable as error:
+                self._away_until = time.monotonic() + _AWAY_S
+                log.warning("Runs start without remembered facts for %g s: %s", _AWAY_S, error)
+        return {owner: [] for owner in owners}
 
     async def remember(self, principal: str, user: str | None, text: str) -> list[str]:
         if self.remote:
@@ -59,14 +67,19 @@ class Memory:
             await notes.forget(connection, (principal, user or ""), text)
         return await self.recall(principal, user)
 
-    async def pass_on(self, run: Run, facts: list[f.Fact]) -> None:
-        """Tells the MCP server what a run has committed. The store needs no telling."""
-        try:
-            for fact in facts:
-                if type(fact) is f.MemoryChanged:
-                    for text in fact.forget:
-                        await self.forget(run.principal, run.user, text)
-                    for text in fact.remember:
-                        await self.remember(run.principal, run.user, text)
-        except Unavailable as error:
-            log.error("The memory server missed a change: %s", error, extra={"run": run.id})
+    def pass_on(self, run: Run, facts: list[f.Fact]) -> None:
+        """Has the MCP server told what a run has committed. The store needs no telling."""
+        for fact in facts:
+            if type(fact) is f.MemoryChanged:
+                self._changes.put_nowait((run.principal, run.user, fact))
+
+    async def tell_remote(self) -> None:
+        while True:
+            principal, user, change = await self._changes.get()
+            try:
+                for text in change.forget:
+                    await self.forget(principal, user, text)
+                for text in change.remember:
+                    await self.remember(principal, user, text)
+            except Unavailable as error:
+                log.error("The memory server missed a change: %s", error, extra={"run": change.run})

@@ -34,7 +34,8 @@ async def serve(settings: Settings, life: Lifecycle) -> None:
 class _Executor:
     def __init__(self, bus: Bus, store: Store) -> None:
         self._bus, self._store = bus, store
-        self._catalog, memory = Catalog(store), Memory(store, bus.settings)
+        self._catalog = Catalog(store)
+        self._memory = memory = Memory(store, bus.settings)
         self._engine = engine = Engine(bus, store, self._catalog, memory)
         self._sweeps = Sweeps(bus, store, engine)
         self._lanes = Lanes(bus, engine, self._sweeps.lanes_changed)
@@ -56,7 +57,12 @@ class _Executor:
             enter = stack.enter_async_context
             await enter(bus.subscribed(engine.sender.confirmations, engine.sender.on_confirmation))
             await enter(
-                background(self._work(), self._catalog.follow(bus), keep_up(self._store, bus))
+                background(
+                    self._work(),
+                    self._catalog.follow(bus),
+                    keep_up(self._store, bus),
+                    self._memory.tell_remote(),
+                )
             )
             async with (
                 background(self._lanes.run(), self._take_submissions(life), self._sweeps.run()),

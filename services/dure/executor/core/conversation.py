@@ -33,6 +33,10 @@ def review_turn(d: Decision) -> bool:
             return True
         name = turn_name(run.principal, run.user, run.conversation_id)
         turn = f.Key(name, refuse=submission.when_busy == "reject" and not run.began)
+        if not (submission.conversation_id or run.began or run.holdings):
+            # It opens a conversation of its own, in which nobody can be ahead of it.
+            d.record(f.KeysWanted(None, (turn,)))
+            d.record(f.KeysGranted(None, run.seq))
         if not keys.acquire(d, None, (turn,)) and not run.began:
             if submission.when_busy == "interrupt":
                 for other in d.look_up(Ahead(name, run.accepted.at)):
