@@ -4,9 +4,7 @@ This is the only module that imports `openai`, which is slow to load.
 """
 
 import re
-import time
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, Final
 
 import httpx2
@@ -16,25 +14,23 @@ import openai
 from dure.events.base import as_text, encode
 from dure.llm.errors import BadReply, ContextTooLong, ModelBusy, ModelError, ModelMisconfigured
 from dure.llm.wire import Draft
+from dure.outbound import retry_after_s
 from dure.settings import ConfigError, Settings
 
 DEFAULT_URL: Final = "https://api.openai.com/v1"
 _OPTIONAL: Final = ("response_format", "stream_options")
 _DETAIL_CHARS: Final = 500
-_DELAY_MAX_S: Final = 3_600.0
 _TOO_LONG: Final = re.compile(r"(?i)context.(length|size|window)|max.model.len|prompt is too long")
 
 
 class Endpoint:
     def __init__(self, settings: Settings) -> None:
-        self._key = (settings.model_key or "").strip()
+        self._key = settings.model_key or ""
         self._timeout_s = settings.model_timeout_s
         self._reached = False
         self._unsupported: set[str] = set()
         if not (settings.model_url or self._key):
             raise ConfigError("A model is named, so set DURE_MODEL_URL, DURE_MODEL_KEY or both.")
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise ConfigError("DURE_MODEL_KEY holds a character that no key has. Copy it again.")
         url = _checked_url(settings.model_url or DEFAULT_URL)
         self.address = str(url.copy_with(userinfo=b"", query=None)).rstrip("/")
         self._url = url
@@ -129,7 +125,8 @@ class Endpoint:
                 "Check its name and DURE_MODEL_URL, which usually ends in /v1."
             )
         if status in (408, 409, 429) or status >= 500:
-            return ModelBusy(f"The model is unavailable. {said}", _delay_s(error.response.headers))
+            delay_s = retry_after_s(error.response.headers.get("retry-after", ""))
+            return ModelBusy(f"The model is unavailable. {said}", delay_s)
         if status == 413 or _TOO_LONG.search(f"{error.code} {detail}"):
             return ContextTooLong(f"The request is too long for {model!r}. {said}")
         if "max_completion_tokens" in detail:
@@ -152,14 +149,3 @@ def _checked_url(text: str) -> httpx2.URL:
         if url.scheme in ("http", "https") and url.host:
             return url
     raise ConfigError("Set DURE_MODEL_URL to an address such as http://127.0.0.1:11434/v1.")
-
-
-def _delay_s(headers: httpx2.Headers) -> float | None:
-    """`Retry-After` is a number of seconds or a date."""
-    value = headers.get("retry-after", "")
-    if re.fullmatch(r"\d+(\.\d+)?", value):
-        return min(float(value), _DELAY_MAX_S)
-    try:
-        return min(max(parsedate_to_datetime(value).timestamp() - time.time(), 0.0), _DELAY_MAX_S)
-    except ValueError:
-        return None

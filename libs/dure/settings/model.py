@@ -103,6 +103,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         for name in ("namespace", "principal"):
             if not SAFE_TOKEN.fullmatch(getattr(self, name)):
                 raise ConfigError(f"Set {name} to at most 64 letters, digits, '-' and '_'.")
+        for name in ("token", "model_key", "embedding_key", "memory_key"):
+            if key := getattr(self, name):
+                msgspec.structs.force_setattr(self, name, _header_safe(name, key))
 
     @property
     def data_dir(self) -> Path:
@@ -112,3 +115,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def running_file(self) -> Path:
         """Where `dure up` leaves its addresses and credentials for the other commands."""
         return self.data_dir / "running.json"
+
+
+def _header_safe(name: str, key: str) -> str:
+    """A key read from a file ends in a newline, and HTTP clients quote a header they refuse."""
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError(f"DURE_{name.upper()} holds a character that no key has. Copy it again.")
+    return key
