@@ -12,6 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from dure.events.errors import Unavailable
 from dure.events.values import excerpt
+from dure.outbound import reason_of, redacted
 
 _PATIENCE_S: Final = 5.0
 
@@ -54,9 +55,10 @@ class RemoteMemory:
                 if change:
                     await _call(client, change, owner | arguments)
                 return _facts(await _call(client, "recall", owner))
-        except Exception as error:  # The MCP client wraps whatever fails in exception groups.
+        except Exception as error:  # The MCP client has no narrower base class.
+            reason = excerpt(redacted(reason_of(error), [self.key or ""]))
             raise Unavailable(
-                f"The memory server failed ({_reason(error)}). Check memory_url and memory_key.",
+                f"The memory server failed ({reason}). Check memory_url and memory_key.",
                 code="memory_unavailable",
             ) from error
 
@@ -79,9 +81,3 @@ def _facts(result: mcp_types.CallToolResult) -> list[str]:
 
 def _texts(result: mcp_types.CallToolResult) -> list[str]:
     return [block.text for block in result.content if isinstance(block, mcp_types.TextContent)]
-
-
-def _reason(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return excerpt(str(error) or type(error).__name__)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dure.events.base import encode
 from dure.events.errors import Unavailable
+from dure.outbound import reason_of
 from dure.search.download import ModelFiles, find_model
 from dure.settings import Settings
 
@@ -50,7 +51,7 @@ async def load_embedder(settings: Settings) -> Embedder:
     try:
         return await asyncio.to_thread(_load_local, model, await find_model(model))
     except Exception as error:  # The libraries involved share no narrower base class.
-        reason = str(error).partition("\n")[0] or type(error).__name__
+        reason = reason_of(error).partition("\n")[0]
         raise Unavailable(
             f"the model {model!r} could not be loaded ({reason}). Set embedding_model to a "
             "folder with model.onnx and tokenizer.json, or set embedding_url."

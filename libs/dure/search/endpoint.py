@@ -9,6 +9,7 @@ import numpy as np
 
 from dure.events.base import encode
 from dure.events.errors import Unavailable
+from dure.outbound import reason_of
 from dure.search.embedder import Vectors, unit
 
 BATCH: Final = 64
@@ -41,7 +42,7 @@ class Endpoint:
             return unit(np.array(rows, np.float32))
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
             raise Unavailable(
-                f"the embeddings endpoint failed ({str(error) or type(error).__name__}). "
+                f"the embeddings endpoint failed ({reason_of(error)}). "
                 "Check embedding_url, embedding_model and embedding_key."
             ) from error
 

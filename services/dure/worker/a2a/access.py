@@ -9,9 +9,9 @@ from typing import Any, Final, TypeVar
 import httpx
 
 from dure.events.errors import Forbidden, Invalid, TooLarge, Unavailable
+from dure.outbound import reason_of, redacted
 from dure.worker.a2a.cards import parse_card
 from dure.worker.a2a.spec import A2ASpec
-from dure.worker.redaction import redacted
 from dure.worker.secrets import read_secret
 
 T = TypeVar("T")
@@ -116,7 +116,7 @@ class Access:
                 except httpx.HTTPStatusError as error:
                     problems.append(f"{place} answers HTTP {error.response.status_code}")
                 except httpx.HTTPError as error:
-                    raise Unavailable(f"Cannot reach {place}: {describe(error)}.") from None
+                    raise Unavailable(f"Cannot reach {place}: {reason_of(error)}.") from None
                 except (ValueError, RecursionError):
                     problems.append(f"{place} is not JSON")
                 else:
@@ -132,7 +132,7 @@ class Access:
             async with self.client(lambda _: True, CARD_BYTES) as http:
                 response = await http.get(place, timeout=_CONNECT_S, follow_redirects=False)
         except httpx.HTTPError as error:
-            raise Unavailable(f"Cannot reach {place}: {describe(error)}.") from None
+            raise Unavailable(f"Cannot reach {place}: {reason_of(error)}.") from None
         if response.status_code in (502, 503, 504):
             raise Unavailable(f"{place} answers HTTP {response.status_code}.")
 
@@ -145,10 +145,6 @@ def same_site(own: httpx.URL, url: httpx.URL) -> bool:
 
 def origin(url: httpx.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
-
-
-def describe(error: BaseException) -> str:
-    return str(error).rstrip(".") or type(error).__name__
 
 
 def _card_urls(url: httpx.URL) -> list[httpx.URL]:

@@ -10,7 +10,7 @@ from google.protobuf.json_format import Error as ProtobufError
 
 from dure.events.errors import DureError
 from dure.events.values import excerpt
-from dure.worker.a2a.access import describe
+from dure.outbound import reason_of, retry_after_s
 
 CALL_ERRORS: Final = (
     A2AError,
@@ -42,12 +42,12 @@ def trouble_of(error: BaseException) -> Trouble:
     if isinstance(cause, httpx.HTTPStatusError):
         return _of_status(cause.response)
     if isinstance(cause, _NEVER_SENT):
-        return Trouble("unsent", f"The agent cannot be reached: {describe(cause)}.")
+        return Trouble("unsent", f"The agent cannot be reached: {reason_of(cause)}.")
     if isinstance(cause, httpx.TransportError):
-        return Trouble("lost", f"The connection to the agent broke: {describe(cause)}.")
+        return Trouble("lost", f"The connection to the agent broke: {reason_of(cause)}.")
     if isinstance(error, DureError):
         return Trouble("final", f"The agent cannot be called. {error}")
-    detail = excerpt(describe(error))
+    detail = excerpt(reason_of(error))
     if isinstance(error, A2AError) and not isinstance(error, A2AClientError):
         kind: Literal["error", "final"] = "error" if isinstance(error, InternalError) else "final"
         return Trouble(kind, f"The agent answered with {type(error).__name__}: {detail}.")
@@ -58,8 +58,7 @@ def _of_status(response: httpx.Response) -> Trouble:
     status = response.status_code
     text = f"The agent answered HTTP {status}."
     if status in (429, 503):
-        wait = response.headers.get("retry-after", "")
-        return Trouble("unsent", text, float(wait) if wait.isdecimal() else None)
+        return Trouble("unsent", text, retry_after_s(response.headers.get("retry-after", "")))
     if status in (401, 403):
         return Trouble("final", f"{text} Check `a2a.token` or `a2a.headers` in its definition.")
     if status in (408, 502, 504):

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Final
 
 from dure.events.limits import FILES_PER_SUBMISSION, OUTPUT_BYTES
+from dure.outbound import redacted
 from dure.sdk import Fail, Task
-from dure.worker.redaction import redacted
 
 _ERROR_CHARS: Final = 2_000
 _LINE_CHARS: Final = 100_000

@@ -16,11 +16,11 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from dure.events.base import as_text
 from dure.events.errors import Invalid
 from dure.llm import Tool
+from dure.outbound import first_cause, reason_of, redacted
 from dure.sdk import Fail, RetryLater
 from dure.telemetry import spans
 from dure.worker.llm.spec import ToolSource
 from dure.worker.llm.tools import Disconnected, Invocation, NoAnswer, Usable, allowed, governed
-from dure.worker.redaction import redacted
 from dure.worker.secrets import read_secret
 
 _CONNECT_S: Final = 60.0
@@ -71,9 +71,7 @@ class _Server:
                 self.settled.set()
                 await self.closing.wait()
         except Exception as error:
-            self._error = error
-            while isinstance(self._error, BaseExceptionGroup):
-                self._error = self._error.exceptions[0]
+            self._error = first_cause(error)
         finally:
             self.settled.set()
 
@@ -145,7 +143,7 @@ class _Server:
         return self._without_secrets(text)
 
     def _said(self, error: BaseException) -> str:
-        return self._without_secrets(str(error) or type(error).__name__)
+        return self._without_secrets(reason_of(error))
 
     def _without_secrets(self, text: str) -> str:
         return redacted(text, [*self._secrets.values(), self._token or ""])
