@@ -1,8 +1,6 @@
 """The catalogue's tables. Only the hub writes them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
-from typing import Final
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy import BigInteger, Column, LargeBinary, String, Table, delete, select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -10,8 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from dure.events.base import Message, decode, encode
 from dure.events.cards import AgentRecord
 from dure.store.db import SafeText, Store, metadata
-
-_NAMES_A_QUERY: Final = 1_000
+from dure.store.statements import batches, upsert
 
 agents = Table(
     "agents",
@@ -49,10 +46,8 @@ class Listing(Message, frozen=True):
 async def load_agents(store: Store, names: Iterable[str] | None = None) -> dict[str, AgentRecord]:
     """Names that are not in the catalogue are left out."""
     everyone = select(agents.c.listing)
-    queries = [everyone] if names is None else []
-    wanted = iter(names or ())
-    while some := list(islice(wanted, _NAMES_A_QUERY)):
-        queries.append(everyone.where(agents.c.name.in_(some)))
+    named = [everyone.where(agents.c.name.in_(some)) for some in batches(list(names or ()))]
+    queries = [everyone] if names is None else named
     async with store.read() as connection:
         rows = [row for query in queries for row in await connection.scalars(query)]
     records: list[AgentRecord | None] = [decode(row, Listing).record for row in rows]
@@ -106,16 +101,3 @@ async def save_vectors(store: Store, made: Iterable[tuple[str, str, bytes]]) -> 
     rows = [{"name": name, "key": key, "vectors": vectors} for name, key, vectors in sorted(made)]
     async with store.write() as connection:
         await upsert(store, connection, agent_vectors, rows)
-
-
-async def upsert(
-    store: Store, connection: AsyncConnection, table: Table, rows: Sequence[Mapping[str, object]]
-) -> None:
-    if not rows:
-        return
-    insert = store.insert(table)
-    rest = {
-        column.name: insert.excluded[column.name] for column in table.c if not column.primary_key
-    }
-    statement = insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
-    await connection.execute(statement, rows)

@@ -5,33 +5,28 @@ from collections import defaultdict
 from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import partial
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import func, or_, select
+from sqlalchemy import func, select
 
 from dure.bus import Bus
-from dure.events.views import RunStatus, Status
 from dure.store.agents import agents
 from dure.store.db import Store
+from dure.store.statements import LIVE, LIVE_STATUSES, QUEUED
 from dure.store.tables import runs, steps
 from dure.telemetry import metrics
 from dure.telemetry.spans import SERVICE_OF
 
-LIVE: Final = [status.value for status in RunStatus if not status.ended]
-
 # Starting from the live runs keeps a scrape's cost apart from the number that are stored.
 _WAITING = (
     select(steps.c.agent, steps.c.since)
-    .where(
-        steps.c.run_id.in_(select(runs.c.id).where(runs.c.status.in_(LIVE))),
-        or_(steps.c.status == Status.REQUESTED.value, steps.c.waits == "worker"),
-    )
+    .where(steps.c.run_id.in_(select(runs.c.id).where(LIVE)), QUEUED)
     .cte("waiting")
     .prefix_with("MATERIALIZED")
 )
 _BY_AGENT = select(_WAITING.c.agent, func.count(), func.min(_WAITING.c.since)).group_by("agent")
-_BY_STATUS = select(runs.c.status, func.count()).where(runs.c.status.in_(LIVE)).group_by("status")
+_BY_STATUS = select(runs.c.status, func.count()).where(LIVE).group_by("status")
 
 
 class Waiting(NamedTuple):
@@ -75,7 +70,7 @@ def reporting(store: Store, bus: Bus) -> AbstractContextManager[None]:
 async def _gauges(store: Store, bus: Bus) -> list[metrics.Gauge]:
     async with store.read() as connection:
         known = await connection.scalars(select(agents.c.name))
-        live = dict.fromkeys(LIVE, 0) | dict((await connection.execute(_BY_STATUS)).all())
+        live = dict.fromkeys(LIVE_STATUSES, 0) | dict((await connection.execute(_BY_STATUS)).all())
     per_agent = dict.fromkeys(known, Waiting()) | await by_agent(store)
     per_service = defaultdict(Waiting, dict.fromkeys([*SERVICE_OF.values(), "worker"], Waiting()))
     for agent, waiting in per_agent.items():

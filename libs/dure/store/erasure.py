@@ -10,14 +10,8 @@ from dure.events.subjects import OPERATOR, Subjects
 from dure.store import learning
 from dure.store.db import Store
 from dure.store.files import files
-from dure.store.retention import (
-    SETTLED,
-    Condition,
-    count_rows,
-    delete_files_where,
-    delete_rows,
-    delete_runs,
-)
+from dure.store.retention import SETTLED, count_rows, delete_files_where, delete_rows, delete_runs
+from dure.store.statements import Condition
 from dure.store.tables import dead_letters, notes, runs
 
 

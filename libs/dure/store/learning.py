@@ -23,8 +23,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from dure.store.agents import hub_revisions, next_revision, upsert
+from dure.store.agents import hub_revisions, next_revision
 from dure.store.db import SafeText, Store, metadata
+from dure.store.statements import upsert
 from dure.store.tables import runs
 
 MEMORIES_AN_AGENT: Final = 20

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from typing import Final
 
 import msgspec
-from sqlalchemy import ColumnElement, Table, and_, delete, exists, false, func, select
+from sqlalchemy import Table, and_, delete, exists, false, func, select
 
 from dure.settings import Settings
-from dure.store.backlog import LIVE
 from dure.store.db import Store
 from dure.store.files import delete_files, files
+from dure.store.statements import LIVE, Condition, batches
 from dure.store.tables import dead_letters, guards, journal, notes, run_files, runs, steps
-
-Condition = ColumnElement[bool]
 
 RUNS_AT_ONCE: Final = 200
 FILES_AT_ONCE: Final = 20
@@ -78,7 +76,7 @@ def _file_is_unused(lapsed: Condition) -> Condition:
     )
     # A step that is still working may have uploaded a file that no receipt names yet.
     awaited = exists().where(
-        runs.c.status.in_(LIVE),
+        LIVE,
         runs.c.principal == files.c.principal,
         runs.c.user == func.coalesce(files.c.user, ""),
         runs.c.created_at <= files.c.created_at,
@@ -111,8 +109,8 @@ async def delete_runs(store: Store, which: Condition) -> int:
 
 async def delete_files_where(store: Store, which: Condition) -> int:
     deleted, ids = 0, await _some(store, files, which, None)
-    for start in range(0, len(ids), FILES_AT_ONCE):
-        still = select(files.c.id).where(files.c.id.in_(ids[start : start + FILES_AT_ONCE]), which)
+    for some in batches(ids, FILES_AT_ONCE):
+        still = select(files.c.id).where(files.c.id.in_(some), which)
         async with store.write() as connection:
             gone = (await connection.scalars(still.with_for_update(of=files))).all()
             await delete_files(connection, gone)

@@ -14,9 +14,9 @@ from typing import Final
 from sqlalchemy import Column, Double, Table, Text, delete, or_, select
 
 from dure.runs.apply import replay
-from dure.store.agents import upsert
 from dure.store.db import Store, metadata
 from dure.store.runs import read_journal
+from dure.store.statements import upsert
 from dure.store.tables import runs
 from dure.telemetry import sink
 from dure.telemetry.runs import resend
