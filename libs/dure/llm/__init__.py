@@ -13,7 +13,7 @@ from dure.llm.messages import (
     tool_result,
     user,
 )
-from dure.llm.model import Model, model_for
+from dure.llm.model import Model, model_for, open_model
 
 __all__ = [
     "BadReply",
@@ -29,6 +29,7 @@ __all__ = [
     "assistant",
     "calls_in",
     "model_for",
+    "open_model",
     "system",
     "tokens_in",
     "tool_result",

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, Final, Self, TypeVar
 
 from dure.events.base import as_text
@@ -29,6 +30,11 @@ def model_for(settings: Settings, service: str, override: str | None = None) -> 
     """The override, else the service's own model, else the common one, else None."""
     name = override or getattr(settings, f"{service}_model", None) or settings.model
     return Model(name, settings) if name else None
+
+
+def open_model(settings: Settings, service: str) -> AbstractAsyncContextManager["Model | None"]:
+    """`model_for`, closed at the end of the block."""
+    return model_for(settings, service) or nullcontext()
 
 
 class Model:

@@ -14,7 +14,6 @@ class Kind(IntEnum):
     INTERNAL = 1
     SERVER = 2
     CLIENT = 3
-    PRODUCER = 4
     CONSUMER = 5
 
 

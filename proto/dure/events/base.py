@@ -8,9 +8,6 @@ import msgspec
 
 T = TypeVar("T")
 
-WIRE_VERSION = 1
-"""Raised only when a reader could misread a message. Added fields keep the version."""
-
 
 class Message(msgspec.Struct, frozen=True, omit_defaults=True):
     """Readers ignore fields they do not know, so two versions can run side by side."""

@@ -1,7 +1,7 @@
 """A run as callers see it, on every interface."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Final
 
 from dure.events.base import Message
 from dure.events.errors import Problem
@@ -34,6 +34,10 @@ class Status(StrEnum):
     FAILED = "failed"
     SKIPPED = "skipped"
     CANCELED = "canceled"
+
+
+SUCCEEDED: Final = frozenset({Status.DONE, Status.VERIFIED})
+ENDED: Final = SUCCEEDED | {Status.FAILED, Status.SKIPPED, Status.CANCELED}
 
 
 class StepView(Message, frozen=True):

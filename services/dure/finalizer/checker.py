@@ -28,10 +28,10 @@ class Checker:
                 await _stop(judge)
                 raise
             self._idle.append(judge)
-        verdict: Finding | str = decode(line, Finding | str)
-        if isinstance(verdict, str):
-            raise Fail(verdict)
-        return verdict
+        finding: Finding | str = decode(line, Finding | str)
+        if isinstance(finding, str):
+            raise Fail(finding)
+        return finding
 
     async def aclose(self) -> None:
         while self._idle:

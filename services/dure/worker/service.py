@@ -43,7 +43,7 @@ async def serve(settings: Settings, life: Lifecycle, agents: Sequence[Path] = ()
                 if agents:
                     await _follow_files(sources, roster)
 
-            async with background(host_files(), _follow_catalogue(bus, roster)):
+            async with background(host_files(), _follow_catalog(bus, roster)):
                 await life.stopping.wait()
 
 
@@ -65,7 +65,7 @@ async def _follow_files(sources: Sources, roster: Roster) -> None:
             _report(problems + await roster.want("files", entries))
 
 
-async def _follow_catalogue(bus: Bus, roster: Roster) -> None:
+async def _follow_catalog(bus: Bus, roster: Roster) -> None:
     news = asyncio.Event()
     bus.on_reconnect.add(news.set)
     hub, reported = bus.subjects.hub(bus.settings.principal), set[str]()

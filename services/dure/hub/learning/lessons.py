@@ -85,7 +85,7 @@ class _Reader:
         if fact.parent and fact.role in ("fallback", "handoff") and not fact.spec.input:
             self._specs[fact.step] = self._specs[fact.parent]
         else:
-            self._specs[fact.step] = fact.spec, fact.role in ("item", "part")
+            self._specs[fact.step] = fact.spec, fact.role == "item"
 
     def _begin(self, fact: f.StepAcknowledged) -> None:
         request = self._requested[fact.step]

@@ -11,6 +11,7 @@ from dure.events.base import as_text
 from dure.events.cards import Card
 from dure.events.errors import Invalid, suggest
 from dure.events.values import excerpt
+from dure.events.views import ENDED, SUCCEEDED
 from dure.events.work import Delegation, StepResult
 from dure.sdk import Handoff, Task, Wait
 from dure.sdk.prompt import without_echo
@@ -18,8 +19,6 @@ from dure.worker.llm.builtin import builtin
 from dure.worker.llm.state import State
 from dure.worker.llm.tools import Invocation, Pause, Usable
 
-_SUCCEEDED: Final = ("done", "verified")
-_ENDED: Final = (*_SUCCEEDED, "failed", "skipped", "canceled")
 _TITLE_CHARS: Final = 80
 
 Work = Annotated[str, Meta(min_length=1, description="Say all that it needs: it sees no history.")]
@@ -158,11 +157,11 @@ def deliver_results(task: Task, state: State, result_chars: int) -> str:
 
 def _ended(task: Task, key: str) -> StepResult | None:
     step = task.delegates.get(key)
-    return step if step and step.status in _ENDED else None
+    return step if step and step.status in ENDED else None
 
 
 def _outcome(step: StepResult) -> str:
-    if step.status not in _SUCCEEDED:
+    if step.status not in SUCCEEDED:
         return f"Error: the task's status is {step.status}. {step.error or ''}".strip()
     text = without_echo(as_text(step.output)) or step.summary or "Done, with no output."
     names = ", ".join(file.name for file in step.files)
