@@ -18,13 +18,13 @@ OLD_SDK = "a2a-sdk[http-server]>=0.3.20,<0.4"
 
 
 @asynccontextmanager
-async def serving(make_app, port=None):
+async def serving(make_app, port=None, lifespan="off"):
     """Yields the app that `make_app(url)` gives, with its address as `app.url`."""
     port = port or free_port()
     url = f"http://127.0.0.1:{port}"
     app = make_app(url)
     app.url = url
-    options = {"log_config": None, "lifespan": "off", "timeout_graceful_shutdown": 0.01}
+    options = {"log_config": None, "lifespan": lifespan, "timeout_graceful_shutdown": 0.01}
     server = uvicorn.Server(uvicorn.Config(app, port=port, **options))
     server.capture_signals = nullcontext
     running = asyncio.create_task(server.serve())

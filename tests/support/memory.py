@@ -1,14 +1,11 @@
 """An MCP server that holds remembered facts, on the official SDK."""
 
-import asyncio
 from collections import defaultdict
 from contextlib import asynccontextmanager
 
-import uvicorn
 from mcp.server.mcpserver import MCPServer
 
-from tests.support.servers import free_port
-from tests.support.waiting import until
+from tests.support.a2a_servers import serving
 
 
 @asynccontextmanager
@@ -29,12 +26,6 @@ async def memory_server():
     def forget(principal: str, user: str, text: str | None = None) -> None:
         facts[principal, user] = [f for f in facts[principal, user] if text not in (None, f)]
 
-    port, app = free_port(), server.streamable_http_app(stateless_http=True, json_response=True)
-    http = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None))
-    serving = asyncio.create_task(http.serve())
-    try:
-        await until(lambda: http.started)
-        yield f"http://127.0.0.1:{port}/mcp", facts
-    finally:
-        http.should_exit = True
-        await serving
+    app = server.streamable_http_app(stateless_http=True, json_response=True)
+    async with serving(lambda _: app, lifespan="on"):
+        yield f"{app.url}/mcp", facts
