@@ -276,3 +276,11 @@ async def test_two_namespaces_on_one_bus_never_see_each_other(settings):
             await two.client.run(run.id)
         assert heard.pending_msgs == 0
         assert (await rested(two.client, "text", "ask", id="same")).view.status == "blocked"
+
+
+async def test_replay_needs_a_store_that_exists(settings):
+    missing = await dure(settings, "replay")
+    assert missing.returncode == 1
+    assert "There is no store" in missing.stderr
+    assert (await dure(settings, "migrate")).returncode == 0
+    assert "Rebuilt 0 runs" in (await dure(settings, "replay")).stdout

@@ -2,10 +2,10 @@
 
 import asyncio
 
+from dure.cli.operating import current_store
 from dure.cli.options import Json
 from dure.cli.output import print_json, say
 from dure.settings import load_settings
-from dure.store.db import open_store
 from dure.store.replay import rebuild
 
 
@@ -19,5 +19,5 @@ def replay(*, json: Json = False) -> None:
 
 
 async def _replay() -> int:
-    async with open_store(load_settings()) as store:
+    async with current_store(load_settings()) as store:
         return await rebuild(store)
