@@ -6,11 +6,11 @@ import sys
 
 import psutil
 import pytest
-import uvicorn
 from starlette.responses import Response
 
 from dure.sdk import Fail, OutcomeUnknown, RetryLater
 from tests.support import ledger_server
+from tests.support.a2a_servers import serving
 from tests.support.llm_agents import take_turn
 from tests.support.model import Call, Say, ScriptedModel
 from tests.support.servers import free_port
@@ -42,13 +42,8 @@ async def url(ledger):
             scope, receive, send
         )
 
-    port = free_port()
-    http = uvicorn.Server(uvicorn.Config(guarded, port=port, log_config=None, interface="asgi3"))
-    serving = asyncio.create_task(http.serve())
-    await until(lambda: http.started)
-    yield f"http://127.0.0.1:{port}/mcp"
-    http.should_exit = True
-    await serving
+    async with serving(lambda _: guarded, lifespan="on") as served:
+        yield f"{served.url}/mcp"
 
 
 def tools(**source):

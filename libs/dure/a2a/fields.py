@@ -27,7 +27,7 @@ def parameters_from(fields: Iterable[Field]) -> list[dict[str, Any]]:
             "type": "string" if field.type == "text" else field.type,
             "description": field.label or None,
             "required": field.required,
-            "enum": [c.value if isinstance(c, Choice) else c for c in field.choices] or None,
+            "enum": field.values or None,
             "minimum": field.minimum,
             "maximum": field.maximum,
             "keep": None if field.keep else False,

@@ -17,15 +17,18 @@ ENDINGS: Final = frozenset({".yaml", ".yml", ".json"})
 DOCUMENT_CHARS: Final = 8_000_000
 
 
-def read_document(path: Path, kind: type[T]) -> T:
+def read_text(path: Path, chars: int = -1) -> str:
     try:
-        with path.open(encoding="utf-8") as file:
-            text = file.read(DOCUMENT_CHARS + 1)
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(chars)
     except OSError as error:
         raise Invalid(f"Cannot read {path}: {error.strerror}.", code="unreadable") from None
     except UnicodeError:
         raise Invalid(f"{path} is not UTF-8 text. Save it as UTF-8.", code="unreadable") from None
-    return parse_document(text, kind, str(path))
+
+
+def read_document(path: Path, kind: type[T]) -> T:
+    return parse_document(read_text(path, DOCUMENT_CHARS + 1), kind, str(path))
 
 
 def parse_document(text: str, kind: type[T], source: str) -> T:

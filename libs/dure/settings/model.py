@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -110,6 +111,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def data_dir(self) -> Path:
         return Path(self.data).expanduser().absolute()
+
+    @property
+    def gateway_port(self) -> int:
+        return self.port or urlsplit(self.url).port or 8420
+
+    @property
+    def token_file(self) -> Path:
+        """Where a gateway that is given no token keeps the one it draws."""
+        return self.data_dir / "token"
 
     @property
     def running_file(self) -> Path:

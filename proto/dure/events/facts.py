@@ -25,6 +25,9 @@ Role = Literal[
 Waits = Literal["person", "approval", "operator", "any", "all", "items", "successor"]
 """What a blocked step waits for. `any` and `all` are its delegates' results."""
 
+PEOPLE: Final = frozenset[Waits]({"person", "approval", "operator"})
+"""The waits that only a person can end."""
+
 Cause = Literal["failure", "timeout", "later", "lost", "check", "operator", "reopened", "again"]
 
 TIMED_OUT: Final = "It ran for more than its limit"

@@ -74,6 +74,10 @@ class Field(Document, frozen=True):
     keep: bool = True
     """Whether the answer is kept for the conversation, so that it is not asked again."""
 
+    @property
+    def values(self) -> list[str]:
+        return [choice if isinstance(choice, str) else choice.value for choice in self.choices]
+
 
 QuestionKind = Literal["form", "approval", "auth"]
 

@@ -119,7 +119,7 @@ class _Follower:
 
     def _may_stop_at(self, event: facts.Event) -> bool:
         if isinstance(event, facts.StepBlocked):
-            if event.waits in ("person", "approval", "operator"):
+            if event.waits in facts.PEOPLE:
                 self._waiting.add(event.step)
         elif isinstance(event, facts.StepRequested | facts.StepDone):
             self._waiting.discard(event.step)

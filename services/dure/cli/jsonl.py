@@ -1,24 +1,20 @@
-"""Reads files with one JSON value a line."""
+"""Reads files with one JSON value a line, and finds the sets that are made of them."""
 
+import os
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from dure.documents.reading import read_text
 from dure.events.errors import Invalid
 
 T = TypeVar("T")
 
 
 def read_jsonl(path: Path, kind: type[T]) -> list[T]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except OSError as error:
-        raise Invalid(f"Cannot read {path}: {error.strerror}.", code="unreadable") from None
-    except UnicodeError:
-        raise Invalid(f"{path} is not UTF-8 text. Save it as UTF-8.", code="unreadable") from None
     rows = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
             rows += [msgspec.json.decode(line, type=kind)] if line.strip() else []
         except msgspec.DecodeError as error:
@@ -28,3 +24,11 @@ def read_jsonl(path: Path, kind: type[T]) -> list[T]:
     if not rows:
         raise Invalid(f"{path} has no rows.")
     return rows
+
+
+def find_sets(directory: Path, file: str) -> dict[str, Path]:
+    """By name, the folders that have this file: `directory` itself, and those in it."""
+    found = [*directory.glob(file), *sorted(directory.glob(f"*/{file}"))]
+    if not found:
+        raise Invalid(f"There is no {file} in {directory} or in a folder of it.")
+    return {Path(os.path.abspath(path)).parent.name: path.parent for path in found}

@@ -82,16 +82,6 @@ def _row(cells: list[str], widths: list[int], room: int | None) -> str:
     return "  ".join([*padded, one_line(cells[-1], room)]).rstrip()
 
 
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    if seconds < 120:
-        return f"{seconds:.1f} s"
-    if seconds < 7_200:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3_600:.1f} h" if seconds < 172_800 else f"{seconds / 86_400:.1f} d"
-
-
 def moment(epoch: float) -> str:
     """In local time."""
     return datetime.fromtimestamp(epoch, UTC).astimezone().strftime("%Y-%m-%d %H:%M:%S")

@@ -13,22 +13,17 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from dure.cli.output import duration, inert, one_line, warn
+from dure.cli.output import inert, one_line, warn
 from dure.events import facts
-from dure.events.views import Status
+from dure.events.phrasing import STAGE_LABELS, duration
+from dure.events.views import ENDED, Status
+from dure.runs.transitions import TRANSITIONS
 
 _STATUS_AFTER: Final[dict[type, Status]] = {
-    facts.StepRequested: Status.REQUESTED,
-    facts.StepAcknowledged: Status.ACKNOWLEDGED,
-    facts.StepStarted: Status.WORKING,
-    facts.StepBlocked: Status.BLOCKED,
-    facts.StepResumed: Status.PENDING,
-    facts.StepRetried: Status.PENDING,
-    facts.StepDone: Status.DONE,
-    facts.StepVerified: Status.VERIFIED,
-    facts.StepFailed: Status.FAILED,
-    facts.StepSkipped: Status.SKIPPED,
-    facts.StepCanceled: Status.CANCELED,
+    kind: status
+    for moves in TRANSITIONS.values()
+    for kind, status in moves.items()
+    if kind is not facts.StepHeld
 }
 MARKS: Final = {
     Status.PENDING: ("·", "dim"),
@@ -43,15 +38,7 @@ MARKS: Final = {
     Status.CANCELED: ("✗", "dim"),
 }
 _BUSY: Final = (Status.ACKNOWLEDGED, Status.WORKING)
-_ENDED: Final = (Status.DONE, Status.VERIFIED, Status.FAILED, Status.SKIPPED, Status.CANCELED)
 _BY_URGENCY: Final = (*_BUSY, Status.BLOCKED, Status.FAILED, Status.REQUESTED, Status.PENDING)
-_STAGES: Final = {
-    "classify": "Reading the request",
-    "plan": "Planning",
-    "standin": "Finding a stand-in",
-    "approve": "Approving the plan",
-    "answer": "Writing the answer",
-}
 _NOTE_CELLS: Final = 300
 _DRAFT_LINES: Final = 5
 
@@ -99,7 +86,7 @@ class Progress:
         if isinstance(event, facts.PlanAdopted):
             self.rows |= {step.id: Row(step.id, step.agent) for step in event.steps}
         elif isinstance(event, facts.StepAdded):
-            stage = _STAGES.get(event.role)
+            stage = STAGE_LABELS.get(event.role)
             self.rows[event.step] = Row(stage or event.step, event.spec.agent, bool(stage))
         elif isinstance(event, facts.StepFact) and (row := self.rows.get(event.step)):
             _update(row, event)
@@ -157,7 +144,7 @@ def _update(row: Row, event: facts.StepFact) -> None:
     elif status := _STATUS_AFTER.get(type(event)):
         row.status, row.text = status, ""
         row.note = getattr(event, "error", None) or getattr(event, "reason", None) or ""
-        row.ended_at = event.at if status in (*_ENDED, Status.BLOCKED) else None
+        row.ended_at = event.at if status in (*ENDED, Status.BLOCKED) else None
         if isinstance(event, facts.StepRequested):
             row.agent, row.started_at = event.receiver, event.at
         elif isinstance(event, facts.StepAcknowledged):
@@ -167,13 +154,13 @@ def _update(row: Row, event: facts.StepFact) -> None:
 
 
 def _is_over(row: Row) -> bool:
-    return row.status in _ENDED and row.status is not Status.FAILED
+    return row.status in ENDED and row.status is not Status.FAILED
 
 
 def _deserves_a_line(row: Row, event: facts.StepFact) -> bool:
     if isinstance(event, facts.StepHeld | facts.StepRetried):
         return True
-    return not row.stage and _STATUS_AFTER.get(type(event)) in _ENDED
+    return not row.stage and _STATUS_AFTER.get(type(event)) in ENDED
 
 
 def _most_urgent(rows: list[Row], room: int) -> list[Row]:

@@ -3,7 +3,7 @@
 import sys
 
 from dure.cli.output import one_line, warn
-from dure.events.values import FREE_TEXT, Choice, Field, Question
+from dure.events.values import FREE_TEXT, Field, Question
 
 _EXPECTS = {
     "boolean": "yes or no",
@@ -26,8 +26,7 @@ def describe(question: Question) -> str:
 
 
 def _describe_field(field: Field) -> str:
-    choices = [choice.value if isinstance(choice, Choice) else choice for choice in field.choices]
-    expects = " | ".join(choices) or _EXPECTS[field.type]
+    expects = " | ".join(field.values) or _EXPECTS[field.type]
     label = f" ({field.label})" if field.label and field.label != field.name else ""
     return one_line(f"{field.name}{label}: {expects}{'' if field.required else ', optional'}")
 

@@ -6,8 +6,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from dure.cli.output import duration, one_line
+from dure.cli.output import one_line
 from dure.cli.progress import MARKS
+from dure.events.phrasing import duration
 from dure.events.reports import Phase, StepTimeline, Timeline
 
 _PHASES: Final[dict[Phase, tuple[str, str, str]]] = {

@@ -3,14 +3,13 @@
 import asyncio
 import time
 from pathlib import Path
-from typing import Annotated, Any, Final
+from typing import Any, Final
 
 import msgspec
-from cyclopts import Parameter
 from msgspec.structs import replace
 
 from dure.cli.gateway import Gateway
-from dure.cli.options import Json
+from dure.cli.options import Flag, Json, Several
 from dure.cli.output import one_line, print_json, say
 from dure.documents import ENDINGS
 from dure.events.cards import AgentRecord
@@ -21,9 +20,6 @@ from dure.worker.a2a.access import Access
 from dure.worker.a2a.cards import parse_card
 from dure.worker.a2a.spec import A2ASpec
 from dure.worker.definition import Definition, read_definition
-
-Flag = Annotated[bool, Parameter(negative=())]
-Several = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 
 _ONLINE_S: Final = 10.0
 _POLL_S: Final = 0.1
@@ -60,10 +56,13 @@ def agents_add(
     chosen = definition.name is not None and (name or not source.lower().endswith(".json"))
     if definition.a2a and definition.a2a.url:
         definition = replace(definition, a2a=_with_card(definition.a2a))
-    definition = definition.named("")
+    _add(definition.named(""), may_change_kind=bool(chosen), json=json)
+
+
+def _add(definition: Definition, *, may_change_kind: bool, json: bool) -> None:
     gateway, card = Gateway(), definition.card()
     before = _status(gateway, card.name)
-    if before and before.card.kind != card.kind and not chosen:
+    if before and before.card.kind != card.kind and not may_change_kind:
         raise Conflict(f"A {before.card.kind} agent is named {card.name!r} too. Give --name.")
     gateway.post("/v1/agents", AgentRecord, {"card": card, "definition": definition})
     # Nothing says that an agent known only by its card file is up, so it is not waited for.

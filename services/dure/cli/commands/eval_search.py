@@ -4,11 +4,10 @@ import asyncio
 from pathlib import Path
 from statistics import fmean
 
-from dure.cli.jsonl import read_jsonl
+from dure.cli.jsonl import find_sets, read_jsonl
 from dure.cli.options import Json
 from dure.cli.output import print_json, print_table, warn
 from dure.events.cards import Card
-from dure.events.errors import Invalid
 from dure.search.evaluation import Labelled, Method, Scores, evaluate
 from dure.settings import load_settings
 
@@ -29,10 +28,8 @@ def eval_search(
     rerank
         Whether the diversity rerank is applied.
     """
-    files = [*directory.glob("queries.jsonl"), *sorted(directory.glob("*/queries.jsonl"))]
-    if not files:
-        raise Invalid(f"There is no queries.jsonl in {directory} or in a folder of it.")
-    sets = {file.absolute().parent.name: _score(file.parent, method, rerank) for file in files}
+    folders = find_sets(directory, "queries.jsonl")
+    sets = {name: _score(folder, method, rerank) for name, folder in folders.items()}
     means = {name: fmean(getattr(one, name) for one in sets.values()) for name in _FIGURES}
     for name, one in sets.items():
         if one.note:

@@ -4,23 +4,18 @@ import re
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from dure.cli import logins
-from dure.cli.options import AgentPaths, Json
+from dure.cli.options import AgentPaths, Json, Several
 from dure.cli.output import print_json, say
 from dure.events.cards import RESERVED_NAMES, Card, Profile
 from dure.events.errors import Invalid
 from dure.events.subjects import OPERATOR, SAFE_TOKEN, Subjects, agent_token
 from dure.settings import Settings, load_settings
 
-Names = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
-
 
 def permissions(
-    *, caller: Names = (), agent: Names = (), agents: AgentPaths = (), json: Json = False
+    *, caller: Several = (), agent: Several = (), agents: AgentPaths = (), json: Json = False
 ) -> None:
     """Print NATS users and their permissions, for the server's configuration to include.
 

@@ -2,24 +2,20 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Annotated
 
-from cyclopts import Parameter
 from nats.js.errors import NotFoundError
 
 from dure.bus import Bus, streams
 from dure.cli.logins import STREAMS
 from dure.cli.operating import jetstream_of
-from dure.cli.options import Json
+from dure.cli.options import Flag, Json
 from dure.cli.output import print_json, print_table, warn
 from dure.events.errors import Conflict
 from dure.settings import load_settings
 from dure.store.deployment import stream_config
 
-Adopt = Annotated[bool, Parameter(negative=())]
 
-
-def provision(*, adopt: Adopt = False, json: Json = False) -> None:
+def provision(*, adopt: Flag = False, json: Json = False) -> None:
     """Create the namespace's streams on disk, or apply changed limits and replicas to them.
 
     Services can then run with DURE_PROVISION=false and without the right to manage streams.

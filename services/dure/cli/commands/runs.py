@@ -9,8 +9,9 @@ from cyclopts import Parameter
 
 from dure.cli.gateway import Gateway
 from dure.cli.options import Json
-from dure.cli.output import duration, moment, print_json, print_table, warn
+from dure.cli.output import moment, print_json, print_table, warn
 from dure.events.errors import Invalid
+from dure.events.phrasing import duration
 from dure.events.reports import RunPage, RunSummary
 from dure.events.views import RunStatus
 

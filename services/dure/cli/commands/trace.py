@@ -7,9 +7,10 @@ from rich.console import Console
 
 from dure.cli.gateway import Gateway, run_path
 from dure.cli.options import Json, RunId
-from dure.cli.output import duration, print_json, print_table
+from dure.cli.output import print_json, print_table
 from dure.cli.waterfall import waterfall
 from dure.events.errors import NotFound, suggest
+from dure.events.phrasing import duration
 from dure.events.reports import Timeline
 
 

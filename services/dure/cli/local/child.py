@@ -1,6 +1,5 @@
 """The process in which `dure up` runs some of the services."""
 
-import asyncio
 import os
 import signal
 import socket
@@ -16,6 +15,7 @@ from typing import Final
 import msgspec
 
 from dure.bus import Lifecycle
+from dure.bus.lifecycle import background
 from dure.cli.failures import exit_code_of
 from dure.cli.services import run_process
 from dure.settings import Settings
@@ -50,11 +50,8 @@ async def _reporting(line: socket.socket, life: Lifecycle) -> AsyncIterator[None
         with suppress(OSError):
             line.sendall(b"ready\n")
 
-    task = asyncio.create_task(report())
-    try:
+    async with background(report()):
         yield
-    finally:
-        task.cancel()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Final
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -56,7 +55,7 @@ def run_locally(agents: Sequence[Path], port: int | None) -> int:
 
 
 def _with_address(settings: Settings, given: dict[str, Any]) -> Settings:
-    wanted = settings.port or urlsplit(settings.url).port or 8420
+    wanted = settings.gateway_port
     port = available_port(settings.host, wanted)
     if port != wanted and given.keys() & {"port", "url"}:
         raise Conflict(f"Port {wanted} is in use. Choose another with --port.")
