@@ -33,7 +33,6 @@ _OUTAGE_S: Final = 60.0
 """How long a run is followed through a gateway that does not answer."""
 _RETRY_S: Final = 0.5
 _RUN_ID_CHARS: Final = 24
-_VISIBLE: Final = bytes(range(0x20, 0x7F))
 
 
 class Gateway:
@@ -42,7 +41,7 @@ class Gateway:
         self._address = urlsplit(self.settings.url)
         if self._address.scheme not in ("http", "https") or not self._address.hostname:
             raise ConfigError("Set DURE_URL to an address such as http://127.0.0.1:8420.")
-        self._token = (self.settings.token or kept_token(self.settings)).strip()
+        self._token = self.settings.token or kept_token(self.settings)
 
     def get(self, path: str, kind: type[T], **query: object) -> T:
         """A query value that is None is left out."""
@@ -109,6 +108,8 @@ class Gateway:
         with self._open("GET", f"/v1/files/{segment(file.id)}") as reply:
             while chunk := reply.read(1 << 20):
                 yield chunk
+            if reply.length:  # Read in pieces, a body that ends early raises nothing.
+                raise Unavailable(f"The download of {file.name!r} broke off. Try it again.")
 
     def events(self, run_id: str, seq: int = 0) -> "Generator[Event | None, None, None]":
         """Each fact after `seq`, and live progress. It reconnects until the caller stops.
@@ -151,7 +152,7 @@ class Gateway:
     ) -> Iterator[HTTPResponse]:
         given = {name: value for name, value in (query or {}).items() if value is not None}
         target = f"{self._address.path.rstrip('/')}{path}?{urlencode(given, errors='replace')}"
-        headers = {**(headers or {}), "Authorization": f"Bearer {quote(self._token, _VISIBLE)}"}
+        headers = {**(headers or {}), "Authorization": f"Bearer {self._token}"}
         connect = HTTPSConnection if self._address.scheme == "https" else HTTPConnection
         try:
             with closing(connect(self._address.netloc, timeout=_TIMEOUT_S)) as connection:
@@ -187,7 +188,7 @@ class Gateway:
 
 def kept_token(settings: Settings) -> str:
     """The operator's token that a gateway generated in the data folder, if one did."""
-    path = settings.data_dir / "token"
+    path = settings.token_file
     return path.read_text().strip() if path.exists() else ""
 
 

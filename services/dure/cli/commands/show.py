@@ -1,5 +1,6 @@
 """`dure show`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +10,10 @@ from msgspec.structs import replace
 from dure.cli.gateway import Gateway
 from dure.cli.options import Json, RunId
 from dure.cli.outcome import needs
-from dure.cli.output import Exit, duration, moment, one_line, print_json, print_table, say, warn
+from dure.cli.output import Exit, moment, one_line, print_json, print_table, say, warn
 from dure.events.base import decode
 from dure.events.errors import Conflict, NotFound, suggest
+from dure.events.phrasing import duration
 from dure.events.values import FileRef
 from dure.events.views import RunStatus, RunView, StepView
 
@@ -89,6 +91,8 @@ def _save(gateway: Gateway, files: tuple[FileRef, ...], folder: Path) -> None:
         if path.exists():
             raise Conflict(f"{path} exists already. Choose another folder, or one --step.")
         folder.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as target:
+        with path.open("xb") as target, ExitStack() as undo:
+            undo.callback(path.unlink)
             target.writelines(gateway.download(file))
+            undo.pop_all()
         say(str(path))
