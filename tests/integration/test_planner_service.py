@@ -50,7 +50,7 @@ async def test_each_twin_is_tried_once_when_steps_fail(stack):
     tried = []
 
     def twin(name):
-        @agent(name=name, description="Finds today's news headlines.")
+        @agent(name=name, description="Finds today's news headlines.", repeatable=True)
         async def work(task):
             tried.append(name)
             raise Fail("The feed is down.")
