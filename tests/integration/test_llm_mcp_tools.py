@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from dure.sdk import Fail, OutcomeUnknown, RetryLater
 from tests.support import ledger_server
-from tests.support.a2a_servers import serving
+from tests.support.asgi import serving
 from tests.support.llm_agents import take_turn
 from tests.support.model import Call, Say, ScriptedModel
 from tests.support.servers import free_port

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dure.documents import read_document
 from dure.events.plans import Plan
-from tests.support.a2a_servers import serving
+from tests.support.asgi import serving
 from tests.support.stack import Stack
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "mixed-flow"

@@ -21,7 +21,7 @@ from starlette.routing import Route
 
 from dure.gateway.a2a.tasks import INLINE_FILE_BYTES
 from dure.sdk import Ask, Fail, Output, agent
-from tests.support.a2a_servers import serving
+from tests.support.asgi import serving
 from tests.support.servers import Nats
 from tests.support.stack import Stack, fresh_settings
 

@@ -1,39 +1,18 @@
 """Remote A2A agents for tests: in the test's event loop, or as processes of either SDK."""
 
-import asyncio
 import subprocess
 import sys
 import tempfile
-from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 import httpx
-import uvicorn
 
+from tests.support.asgi import serving
 from tests.support.servers import Process, free_port
 from tests.support.waiting import until
 
 SCRIPT = Path(__file__).with_name("a2a_remote.py")
 OLD_SDK = "a2a-sdk[http-server]>=0.3.20,<0.4"
-
-
-@asynccontextmanager
-async def serving(make_app, port=None, lifespan="off"):
-    """Yields the app that `make_app(url)` gives, with its address as `app.url`."""
-    port = port or free_port()
-    url = f"http://127.0.0.1:{port}"
-    app = make_app(url)
-    app.url = url
-    options = {"log_config": None, "lifespan": lifespan, "timeout_graceful_shutdown": 0.01}
-    server = uvicorn.Server(uvicorn.Config(app, port=port, **options))
-    server.capture_signals = nullcontext
-    running = asyncio.create_task(server.serve())
-    try:
-        await until(lambda: server.started)
-        yield app
-    finally:
-        server.should_exit = True
-        await running
 
 
 def remote_agent(port=None, **options):

@@ -7,7 +7,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from subprocess import CompletedProcess
 from unittest.mock import patch
 
-from dure.cli.main import dispatch, exit_code_of
+from dure.cli.failures import exit_code_of
+from dure.cli.main import dispatch
 from tests.support.processes import environment
 
 

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from mcp.server.mcpserver import MCPServer
 
-from tests.support.a2a_servers import serving
+from tests.support.asgi import serving
 
 
 @asynccontextmanager
