@@ -1,6 +1,7 @@
 """One turn of a step against a remote agent on the official SDK, and against broken ones."""
 
 import asyncio
+import gzip
 import json
 
 import pytest
@@ -8,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from dure.events.errors import DureError, Unavailable
+from dure.events.errors import DureError, TooLarge, Unavailable
 from dure.sdk import Agent, Ask, Fail, Field, OutcomeUnknown, RetryLater
 from dure.sdk.testing import run_agent
 from dure.worker.a2a.access import Access
@@ -16,7 +17,8 @@ from dure.worker.a2a.agent import Remote
 from dure.worker.a2a.cards import parse_card
 from dure.worker.a2a.spec import A2ASpec
 from dure.worker.definition import Definition
-from tests.support.a2a_servers import remote_agent, serving
+from tests.support.a2a_servers import remote_agent
+from tests.support.asgi import serving
 from tests.support.servers import free_port
 from tests.support.waiting import until
 
@@ -298,3 +300,14 @@ async def test_files_are_fetched_only_from_allowed_hosts(app):
         trial = await run_agent(allowing, f"link {hop.url}")
     assert trial.files == {"linked.txt": b"linked"}
     assert SECRET not in repr(fetched)
+
+
+async def test_a_compressed_reply_counts_at_its_full_size():
+    card = gzip.compress(b'{"name": "Packed"}' + b" " * 10_000)
+    reply = Response(card, headers={"content-encoding": "gzip"})
+    async with serving(lambda _: Starlette(routes=[Route("/card.json", reply)])) as app:
+        access, url = Access(A2ASpec(app.url)), f"{app.url}/card.json"
+        assert await access.fetch_card(url) == {"name": "Packed"}
+        async with access.client(access.trusts, 5_000) as http:
+            with pytest.raises(TooLarge):
+                await http.get(url)

@@ -93,7 +93,8 @@ class Access:
                 request.headers.update(self.credentials())
 
         async def after(response: httpx.Response) -> None:
-            response.stream = _Bounded(response.stream, reply_bytes)
+            response.stream = _Bounded(response, reply_bytes)
+            response.headers.pop("content-encoding", None)
 
         return httpx.AsyncClient(
             verify=_certificates(),
@@ -161,16 +162,19 @@ def _certificates() -> SSLContext:
 
 
 class _Bounded(httpx.AsyncByteStream):
-    def __init__(self, stream: Any, limit_bytes: int) -> None:
-        self._stream, self._limit = stream, limit_bytes
+    """A reply's body, unpacked here so that the limit holds for a compressed one too."""
+
+    def __init__(self, reply: httpx.Response, limit_bytes: int) -> None:
+        self._reply = httpx.Response(reply.status_code, headers=reply.headers, stream=reply.stream)
+        self._limit = limit_bytes
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
-        async for chunk in self._stream:
+        async for chunk in self._reply.aiter_bytes():
             size += len(chunk)
             if size > self._limit:
                 raise TooLarge(f"The reply is larger than {self._limit:,} bytes.")
             yield chunk
 
     async def aclose(self) -> None:
-        await self._stream.aclose()
+        await self._reply.aclose()
