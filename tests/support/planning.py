@@ -1,10 +1,8 @@
 """The planner on an index of cards, without a bus."""
 
-from contextlib import AsyncExitStack
-
 from dure.events.cards import Card
 from dure.events.stages import PlanTask
-from dure.llm import model_for
+from dure.llm import open_model
 from dure.planner.brief import Brief
 from dure.planner.catalog import Catalog
 from dure.planner.evaluation import Offline
@@ -45,11 +43,8 @@ async def plan_for(cards, text, *, server=None, answers=None, count=lambda usage
     """The planner's outcome. `server` is a scripted model, and `fields` those of a `PlanTask`."""
     settings = Settings(embedding_model="none")
     task = PlanTask(text, **fields)
-    async with AsyncExitStack() as exits:
-        model = server and model_for(server.configure(settings), "planner")
-        if model:
-            await exits.enter_async_context(model)
-        index = await exits.enter_async_context(open_index(settings, cards))
+    settings = server.configure(settings) if server else settings
+    async with open_model(settings, "planner") as model, open_index(settings, cards) as index:
         catalog = Catalog(Offline(index), among=task.agents)
         return await propose(Brief(task, catalog, model, answers or {}, count))
 

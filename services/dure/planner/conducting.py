@@ -5,9 +5,10 @@ import msgspec
 from dure.events.base import Message, as_text
 from dure.events.plans import LEAD, Plan
 from dure.events.templates import expand_text
+from dure.events.views import SUCCEEDED
 from dure.planner.brief import Brief
 from dure.planner.patterns import plan_pattern
-from dure.planner.progress import FINISHED, result_text
+from dure.planner.progress import result_text
 from dure.sdk import Fail, Task, Wait
 
 
@@ -31,7 +32,7 @@ async def conduct(task: Task, call: PatternCall, brief: Brief) -> str | Wait:
     else:
         plan = await plan_pattern(brief, call.pattern)
     for result in task.delegates.values():
-        if result.status not in FINISHED:
+        if result.status not in SUCCEEDED:
             raise Fail(
                 f"The agent {result.agent!r} did not finish: {result.error or result.status}"
             )

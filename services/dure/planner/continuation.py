@@ -12,13 +12,14 @@ from dure.events.plans import LEAD, USER, Plan, PlanStep
 from dure.events.stages import EarlierRun, Proposal
 from dure.events.templates import escape, references
 from dure.events.values import excerpt
+from dure.events.views import SUCCEEDED
 from dure.planner.brief import Brief, Outcome, no_agent
 from dure.planner.chaining import Chain
 from dure.planner.dependencies import agents_of, dependants, last_steps, settle, without
 from dure.planner.drafting import Draft, draft, steps_of
 from dure.planner.matching import Match, fit, is_sure
 from dure.planner.naming import output_of
-from dure.planner.progress import FINISHED, described
+from dure.planner.progress import described
 from dure.planner.request import find_candidates, find_matches, plan_request
 
 _RULES: Final = """The request is a follow-up to `earlier_request`, done as `earlier_steps` shows.
@@ -44,7 +45,7 @@ async def plan_continuation(brief: Brief, earlier: EarlierRun) -> Outcome:
 
 def _finished(earlier: EarlierRun) -> set[str]:
     planned = {step.id for step in earlier.plan.steps}
-    return {result.id for result in earlier.results if result.status in FINISHED} & planned
+    return {result.id for result in earlier.results if result.status in SUCCEEDED} & planned
 
 
 def _together(brief: Brief, earlier: EarlierRun) -> str:

@@ -13,6 +13,7 @@ from dure.events.errors import Invalid, suggest
 from dure.events.patterns import pipeline
 from dure.events.stages import PlanTask
 from dure.events.values import excerpt
+from dure.events.views import SUCCEEDED
 from dure.events.work import Peer, StepResult
 from dure.llm import (
     ChatMessage,
@@ -29,7 +30,7 @@ from dure.llm import (
 from dure.planner.brief import Brief
 from dure.planner.catalog import Catalog, Hub
 from dure.planner.conducting import conduct, pattern_call
-from dure.planner.progress import FINISHED, result_text
+from dure.planner.progress import result_text
 from dure.sdk import Task, Wait
 from dure.sdk.prompt import build_prompt
 
@@ -156,7 +157,7 @@ def _report(call: ToolCall, result: StepResult | None, members: Mapping[str, Pee
         _order(call, members)
     except Invalid as error:
         return str(error)
-    if result is None or result.status not in FINISHED:
+    if result is None or result.status not in SUCCEEDED:
         return f"The task was not done. {(result and result.error) or ''}".strip()
     return result_text(result)
 

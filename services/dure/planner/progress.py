@@ -9,7 +9,6 @@ from dure.events.values import excerpt
 from dure.events.views import Status
 from dure.events.work import StepResult
 
-FINISHED: Final = (Status.DONE, Status.VERIFIED)
 STEPS_SHOWN: Final = 60
 
 

@@ -1,7 +1,5 @@
 """Hosts the planner and the `lead` agent, and answers requests for a plan that is not to run."""
 
-from contextlib import AsyncExitStack
-
 import msgspec
 
 from dure.bus import Bus, Lifecycle, open_bus
@@ -10,7 +8,7 @@ from dure.events.errors import Unavailable
 from dure.events.plans import LEAD
 from dure.events.stages import PlanTask, Proposal
 from dure.hosting import Host
-from dure.llm import Model, ModelError, model_for
+from dure.llm import Model, ModelError, open_model
 from dure.planner.brief import Brief
 from dure.planner.catalog import Catalog, Hub
 from dure.planner.lead import Lead
@@ -20,12 +18,12 @@ from dure.settings import Settings
 
 
 async def serve(settings: Settings, life: Lifecycle) -> None:
-    async with AsyncExitStack() as exits:
-        if model := model_for(settings, "planner"):
-            await exits.enter_async_context(model)
-        bus = await exits.enter_async_context(open_bus(settings))
+    async with (
+        open_model(settings, "planner") as model,
+        open_bus(settings) as bus,
+        Host(bus) as host,
+    ):
         planner = Planner(bus, model)
-        host = await exits.enter_async_context(Host(bus))
         await host.add(Agent(Card(PLANNER, repeatable=True), planner.turn))
         await host.add(Agent(Card(LEAD, repeatable=True), Lead(bus, model).turn))
         async with bus.serve(bus.subjects.plan("*"), PlanTask, planner.preview):

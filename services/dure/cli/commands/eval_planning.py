@@ -1,18 +1,17 @@
 """`dure eval planning`."""
 
 import asyncio
-from contextlib import AsyncExitStack
 from pathlib import Path
 from statistics import fmean
 
 from msgspec.structs import asdict
 
-from dure.cli.jsonl import read_jsonl
+from dure.cli.jsonl import find_sets, read_jsonl
 from dure.cli.options import Json
 from dure.cli.output import print_json, print_table, warn
 from dure.events.cards import Card
-from dure.events.errors import Invalid, Unavailable
-from dure.llm import ModelError, model_for
+from dure.events.errors import Unavailable
+from dure.llm import ModelError, open_model
 from dure.planner.catalog import Catalog
 from dure.planner.evaluation import Labelled, Offline, Scores, score
 from dure.search.local import open_index
@@ -29,11 +28,9 @@ def eval_planning(directory: Path, /, *, json: Json = False) -> None:
     directory
         A folder with `cards.jsonl` and `requests.jsonl`, or a folder of such folders.
     """
-    files = [*directory.glob("requests.jsonl"), *sorted(directory.glob("*/requests.jsonl"))]
-    if not files:
-        raise Invalid(f"There is no requests.jsonl in {directory} or in a folder of it.")
+    folders = find_sets(directory, "requests.jsonl")
     try:
-        sets = {file.resolve().parent.name: asyncio.run(_score(file.parent)) for file in files}
+        sets = {name: asyncio.run(_score(folder)) for name, folder in folders.items()}
     except ModelError as error:
         raise Unavailable(str(error)) from None
     means = {name: fmean(getattr(one, name) for one in sets.values()) for name in _FIGURES}
@@ -52,10 +49,7 @@ async def _score(folder: Path) -> Scores:
     settings = load_settings()
     cards = read_jsonl(folder / "cards.jsonl", Card)
     rows = read_jsonl(folder / "requests.jsonl", Labelled)
-    async with AsyncExitStack() as exits:
-        if model := model_for(settings, "planner"):
-            await exits.enter_async_context(model)
-        index = await exits.enter_async_context(open_index(settings, cards))
+    async with open_model(settings, "planner") as model, open_index(settings, cards) as index:
         if index.embedder is None:
             warn(f"{folder.name}: searching by keywords alone: {index.reason}")
         return await score(rows, Catalog(Offline(index)), model)
