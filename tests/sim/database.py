@@ -5,8 +5,8 @@ from types import SimpleNamespace
 from dure.events import facts as f
 from dure.events.base import decode, encode
 from dure.events.stages import OpenQuestion
-from dure.executor.background import earlier_run
 from dure.executor.core import inputs
+from dure.executor.recollection import earlier_run
 from dure.runs.apply import replay
 from dure.store import guards
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Final
 
 import nats.errors
 from nats.aio.msg import Msg
@@ -12,6 +13,8 @@ from dure.bus.parts import Joiner
 from dure.events.base import decode
 from dure.events.errors import Problem
 from dure.events.views import RunStatus, RunUpdate, RunView
+
+_IDLE_MAX: Final = 2_000
 
 
 def at_rest(view: RunView) -> bool:
@@ -37,6 +40,9 @@ class Watch:
             watch = watches[subject] = cls(subject, watches)
             watch._subscription = await bus.nats.subscribe(subject, cb=watch._on_update)
         watch.waiters += 1
+        # The update that would have closed the oldest one may have been lost.
+        if len(watches) > _IDLE_MAX and not (oldest := next(iter(watches.values()))).waiters:
+            await oldest._close()
         return watch
 
     def offer(self, view: RunView) -> None:
@@ -68,7 +74,11 @@ class Watch:
         await self._close_if_idle()
 
     async def _close_if_idle(self) -> None:
-        if self.waiters or (self.view and not at_rest(self.view)) or not self._subscription:
+        if not self.waiters and (self.view is None or at_rest(self.view)):
+            await self._close()
+
+    async def _close(self) -> None:
+        if not self._subscription:
             return
         subscription, self._subscription = self._subscription, None
         del self._watches[self._subject]

@@ -55,7 +55,9 @@ def row(run: Run, holder: str | None, holding: Holding, key: f.Key) -> dict[str,
 
 def changes(committed: Committed) -> tuple[Rows, Rows, Rows]:
     """The rows to delete, to add, and to mark as told, in that order."""
-    released, wanted, told = [], [], []
+    released: Rows = []
+    wanted: Rows = []
+    told: Rows = []
     for run, facts in committed:
         for fact in facts:
             if type(fact) is f.KeysReleased:

@@ -5,10 +5,10 @@ from typing import Any
 
 from dure.events.base import decode
 from dure.events.errors import DureError
-from dure.executor.background import background
 from dure.executor.catalog import Catalog
 from dure.executor.core import inputs
 from dure.executor.memory import Memory
+from dure.executor.recollection import recollect
 from dure.store import guards, notes
 from dure.store.db import Store
 from dure.store.files import file_refs, put_file, read_file
@@ -45,7 +45,7 @@ class Lookups:
         store = self._store
         match lookup:
             case inputs.Background(principal=principal, user=user):
-                return await background(store, lookup, memories[principal, user or ""])
+                return await recollect(store, lookup, memories[principal, user or ""])
             case inputs.OwnFiles(principal, user, ids):
                 return await file_refs(store, principal, user, ids)
             case inputs.StoredValue(file):

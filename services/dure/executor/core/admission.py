@@ -11,7 +11,7 @@ from dure.events.limits import refuse_deep
 from dure.events.patterns import pipeline
 from dure.events.plans import Plan
 from dure.events.validation import InvalidPlan, validate
-from dure.executor.core import conversation
+from dure.executor.core import conversation, keys
 from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import Ahead, FreshCards, OwnFiles, Submitted
 
@@ -75,7 +75,7 @@ def _check(d: Decision, principal: str, submission: Submission) -> None:
     if submission.when_busy == "reject" and submission.conversation_id:
         turn = conversation.turn_name(principal, submission.user, submission.conversation_id)
         if d.look_up(Ahead(turn, d.now)):
-            raise Conflict(conversation.BUSY, code="busy")
+            raise Conflict(keys.BUSY, code="busy")
 
 
 def checked_plan(d: Decision, principal: str, plan: Plan) -> Plan:

@@ -15,7 +15,6 @@ from dure.executor.core.inputs import Ahead, Background, Steered
 from dure.runs.answers import read_answer
 from dure.runs.state import Run
 
-BUSY: Final = "The conversation is busy with an earlier message. Send this one when that has ended."
 _RELAY_AGAIN_S: Final = 2.0
 
 

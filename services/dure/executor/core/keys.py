@@ -1,5 +1,7 @@
 """The one guard between runs, as a run sees it: it wants keys, is granted them, releases them."""
 
+from typing import Final
+
 from dure.events import facts as f
 from dure.events.errors import Invalid
 from dure.events.limits import NAME_CHARS
@@ -10,6 +12,8 @@ from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import Granted, Revision
 from dure.runs import rendering
 from dure.runs.state import ACTIVE, Step
+
+BUSY: Final = "The conversation is busy with an earlier message. Send this one when that has ended."
 
 
 def terms(d: Decision, step: Step) -> tuple[tuple[str, ...], str | None, str | None]:
@@ -95,7 +99,7 @@ def take(d: Decision, granted: Granted) -> None:
         reason = f"Another active request has the action {action!r}."
         failures.refuse(d, run.steps[granted.step], "duplicate_action", reason)
     elif granted.denied:
-        failures.abandon(d, RunStatus.FAILED, "The conversation is busy with an earlier message.")
+        failures.abandon(d, RunStatus.FAILED, BUSY)
     else:
         scopes = [
             key.name.split(":", 2)[2] for key in holding.wanted if key.name.startswith("scope:")

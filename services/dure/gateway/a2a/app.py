@@ -23,10 +23,10 @@ from dure.gateway.a2a.card import agent_card
 from dure.gateway.a2a.handler import Handler
 from dure.gateway.a2a.tasks import Tasks
 from dure.gateway.core import Gateway
+from dure.gateway.mounts import AGENT_CARD
 
 REQUEST_BYTES: Final = 96 * 1024**2
 """Room for 64 MiB of files in base64. Larger ones are uploaded to /v1/files first."""
-_CARD: Final = "/.well-known/agent-card.json"
 
 
 @asynccontextmanager
@@ -41,13 +41,13 @@ async def open_app(gateway: Gateway) -> AsyncIterator[ASGIApp]:
         return await dispatcher.handle_requests(_bounded(request))
 
     calls = [Route(path, call, methods=["POST"]) for path in ("/a2a", "/a2a/")]
-    yield Starlette(routes=[*calls, Route(_CARD, _card), Route(f"/a2a{_CARD}", _card)])
+    yield Starlette(routes=[*calls, Route(AGENT_CARD, _card), Route(f"/a2a{AGENT_CARD}", _card)])
 
 
 async def _card(request: Request) -> Response:
     """Strict readers of 1.0 refuse the fields that 0.3 requires, so those are given on request."""
     card = agent_card(_base_url(request))
-    old = request.url.path != _CARD or request.headers.get("a2a-version", "").startswith("0.")
+    old = request.url.path != AGENT_CARD or request.headers.get("a2a-version", "").startswith("0.")
     body = encode(agent_card_to_dict(card) if old else MessageToDict(card))
     tag = f'"{sha256(body).hexdigest()[:32]}"'
     headers = {"Cache-Control": "private, max-age=300", "ETag": tag, "Vary": "A2A-Version"}

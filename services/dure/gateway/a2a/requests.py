@@ -1,8 +1,6 @@
 """What an A2A message asks of Dure: a submission, or an answer."""
 
-from collections.abc import AsyncIterator
 from hashlib import sha256
-from mimetypes import guess_type
 from typing import Any, Final
 
 from a2a import types as a2a
@@ -17,6 +15,7 @@ from dure.events.strict import convert
 from dure.events.views import RunView
 from dure.gateway.access import Caller
 from dure.gateway.core import Gateway
+from dure.store.files import in_one_piece
 
 ID_PREFIX: Final = "a2a:"
 
@@ -57,9 +56,9 @@ async def _upload(
     files = [
         await gateway.upload(
             caller,
-            _once(part.raw),
+            in_one_piece(part.raw),
             part.filename or f"file-{number}",
-            part.media_type or guess_type(part.filename)[0] or "application/octet-stream",
+            part.media_type,
             user,
         )
         for number, part in enumerate(attached, 1)
@@ -82,7 +81,3 @@ def _as_text(part: a2a.Part) -> str:
     if part.HasField("data"):
         return as_text(plain(part.data))
     return f"{part.filename or 'File'}: {part.url}" if part.url else part.text
-
-
-async def _once(data: bytes) -> AsyncIterator[bytes]:
-    yield data

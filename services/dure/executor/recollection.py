@@ -22,7 +22,7 @@ _BLOCKED_MAX: Final = 10
 _FACTS_MAX: Final = 200
 
 
-async def background(store: Store, of: Background, memory: list[str]) -> RunBegan:
+async def recollect(store: Store, of: Background, memory: list[str]) -> RunBegan:
     facts = tuple(memory[-_FACTS_MAX:])
     if of.conversation_id is None:
         return RunBegan(facts)
