@@ -50,7 +50,9 @@ class FileCalls:
         if getattr(call, "index", 0) not in range(2**31):
             raise Invalid("A chunk's index counts from 0.")
         if isinstance(call, GetChunk):
-            return Chunk(await files.read_chunk(self._store, call.file, call.index))
+            if not (data := await files.read_chunk(self._store, call.file, call.index)):
+                await files.find_file(self._store, call.file, None)  # Retention may have taken it.
+            return Chunk(data)
         # Senders pick their uploads' ids, so one must not be able to name another's.
         upload = "upload-" + sha256(encode([principal, call.attempt, call.upload])).hexdigest()
         if isinstance(call, PutChunk):
