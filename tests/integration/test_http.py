@@ -123,6 +123,7 @@ async def test_a_message_that_answers_a_question_gives_the_run_it_resumed(stack)
 async def test_memory_scopes_search_and_the_board(stack):
     http = stack.http
     await http.post("/v1/memory", json={"text": "Likes tea", "user": "kim"})
+    assert "is empty" in problem(await http.delete("/v1/memory?user=kim&text="), 422)
     assert (await http.get("/v1/memory?user=kim")).json() == {"facts": ["Likes tea"]}
     assert (await http.get("/v1/memory")).json() == {"facts": []}
     assert (await http.delete("/v1/memory?user=kim")).json() == {"facts": []}

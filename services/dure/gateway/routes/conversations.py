@@ -3,6 +3,7 @@
 from dure.events import commands
 from dure.events.base import Document
 from dure.events.commands import Name, Submission
+from dure.events.errors import Invalid
 from dure.events.reports import Epoch, Memory, Messages
 from dure.events.views import RunView
 from dure.gateway.conversation import ConversationStream, Position
@@ -63,6 +64,8 @@ async def remember(call: Call, body: commands.Remember) -> Memory:
 @routes.add("DELETE /v1/memory")
 async def forget(call: Call, query: commands.Forget) -> Memory:
     """Forgets the fact `text`, or else all of the user's facts."""
+    if call.request.query_params.get("text") == "":
+        raise Invalid("`text` is empty. Name a fact, or leave it out to forget them all.")
     return Memory(await call.gateway.command(call.caller, query, tuple[str, ...]))
 
 
