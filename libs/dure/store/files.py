@@ -33,8 +33,7 @@ from dure.events.errors import Invalid, NotFound
 from dure.events.files import CHUNK_BYTES
 from dure.events.values import FileRef
 from dure.store.db import SafeText, Store, metadata, safe_text
-
-_IDS_PER_STATEMENT = 5_000
+from dure.store.statements import batches
 
 files = Table(
     "files",
@@ -237,19 +236,20 @@ async def _rechunked(pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
         yield bytes(held)
 
 
+async def in_one_piece(data: bytes) -> AsyncIterator[bytes]:
+    yield data
+
+
 async def put_file(
     store: Store, principal: str, user: str | None, name: str, media_type: str, data: bytes
 ) -> FileRef:
-    async def whole() -> AsyncIterator[bytes]:
-        yield data
-
-    return await put_stream(store, principal, user, name, media_type, whole())
+    return await put_stream(store, principal, user, name, media_type, in_one_piece(data))
 
 
 async def delete_files(connection: AsyncConnection, ids: Sequence[str]) -> None:
     """Deletes files or uploads, and those of their chunks that nothing else is made of."""
     unused = ~exists().where(file_chunks.c.chunk == chunks.c.sha256)
-    for file_ids in _batches(ids):
+    for file_ids in batches(ids):
         await connection.execute(delete(files).where(files.c.id.in_(file_ids)))
         await connection.execute(delete(uploads).where(uploads.c.id.in_(file_ids)))
         released = await connection.scalars(
@@ -257,12 +257,8 @@ async def delete_files(connection: AsyncConnection, ids: Sequence[str]) -> None:
             .where(file_chunks.c.file_id.in_(file_ids))
             .returning(file_chunks.c.chunk)
         )
-        for digests in _batches(released.all()):
+        for digests in batches(released.all()):
             await connection.execute(delete(chunks).where(chunks.c.sha256.in_(digests), unused))
-
-
-def _batches(ids: Sequence[str]) -> list[Sequence[str]]:
-    return [ids[at : at + _IDS_PER_STATEMENT] for at in range(0, len(ids), _IDS_PER_STATEMENT)]
 
 
 async def drop_unfinished(store: Store, before: float) -> int:

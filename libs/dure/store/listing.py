@@ -18,12 +18,11 @@ from dure.events.reports import RunFilter, RunPage, RunSummary
 from dure.events.views import RunStatus, Status
 from dure.store.agents import agents
 from dure.store.db import Store, safe_text
+from dure.store.statements import LIVE, QUEUED, Condition, batches
 from dure.store.tables import run_files, runs, steps
 
 _RECENT_STEPS: Final = 100
-_IDS_PER_QUERY: Final = 10_000
 _ID_START: Final = re.compile(r"[0-9a-f]{6,24}")
-_LIVE: Final = [status.value for status in RunStatus if not status.ended]
 _HELD: Final = (Status.REQUESTED.value, Status.ACKNOWLEDGED.value, Status.WORKING.value)
 _SUMMARY: Final = [runs.c[name] for name in RunSummary.__struct_fields__]
 _INDEXED: Final = {
@@ -36,8 +35,6 @@ _RARE: Final = 1_000
 _OWNER: Final = select(runs.c.principal, runs.c.version, runs.c.status).where(
     runs.c.id == bindparam("run")
 )
-
-Condition = ColumnElement[bool]
 
 
 class Head(NamedTuple):
@@ -199,8 +196,8 @@ async def head_of(store: Store, run_id: str) -> Head | None:
 async def journal_lengths(store: Store, run_ids: Sequence[str]) -> dict[str, int]:
     lengths: dict[str, int] = {}
     async with store.read() as connection:
-        for start in range(0, len(run_ids), _IDS_PER_QUERY):
-            some = runs.c.id.in_(run_ids[start : start + _IDS_PER_QUERY])
+        for ids in batches(run_ids):
+            some = runs.c.id.in_(ids)
             rows = await connection.execute(select(runs.c.id, runs.c.version).where(some))
             lengths |= {row.id: row.version for row in rows}
     return lengths
@@ -248,11 +245,10 @@ def _recent(principal: str | None, *statuses: Status) -> ColumnElement[int]:
 
 
 async def agent_loads(store: Store, names: Sequence[str], principal: str | None) -> dict[str, Load]:
-    live = select(runs.c.id).where(runs.c.status.in_(_LIVE), *_owned(principal))
-    queued = or_(steps.c.status == Status.REQUESTED.value, steps.c.waits == "worker")
+    live = select(runs.c.id).where(LIVE, *_owned(principal))
     at_work = steps.c.status.in_(_HELD[1:])
     now = (
-        select(steps.c.agent, func.count().filter(queued), func.count().filter(at_work))
+        select(steps.c.agent, func.count().filter(QUEUED), func.count().filter(at_work))
         .where(steps.c.run_id.in_(live))
         .group_by(steps.c.agent)
     )

@@ -56,7 +56,7 @@ def operator_token(settings: Settings) -> str:
     """`DURE_TOKEN`, or else one that is generated once and kept in the data folder."""
     if settings.token:
         return settings.token
-    path = settings.data_dir / "token"
+    path = settings.token_file
     if not path.exists():
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         with NamedTemporaryFile("w", dir=settings.data_dir) as draft:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from mimetypes import guess_type
 from typing import Any, Final
 
 from msgspec.structs import replace
@@ -139,6 +140,9 @@ class Gateway:
         media_type: str,
         user: str | None = None,
     ) -> FileRef:
+        """Without a media type, the name decides."""
+        media_type = media_type or guess_type(name)[0] or "application/octet-stream"
+
         async def within_limit() -> AsyncIterator[bytes]:
             size = 0
             async for piece in data:

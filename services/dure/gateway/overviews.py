@@ -30,7 +30,7 @@ class AgentFilter(Document, frozen=True):
     skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
 
 
-async def _catalogue(gateway: Gateway, caller: Caller) -> list[tuple[Card, bool]]:
+async def _catalog(gateway: Gateway, caller: Caller) -> list[tuple[Card, bool]]:
     """From the store, so that an operator can look at it while no hub is up."""
     records = await load_agents(gateway.store)
     return [
@@ -49,7 +49,7 @@ async def read_agents(gateway: Gateway, caller: Caller, wanted: AgentFilter) -> 
         cards, note = [(hit.card, hit.online) for hit in found.hits], found.note
         scores = {hit.card.name: hit.score for hit in found.hits}
     else:
-        cards = await _catalogue(gateway, caller)
+        cards = await _catalog(gateway, caller)
     page = cards[wanted.skip : wanted.skip + wanted.limit]
     loads = await listing.agent_loads(gateway.store, [card.name for card, _ in page], caller.reach)
     agents = tuple(
@@ -63,7 +63,7 @@ async def read_agents(gateway: Gateway, caller: Caller, wanted: AgentFilter) -> 
 
 async def read_teams(gateway: Gateway, caller: Caller) -> dict[str, list[Card]]:
     teams: dict[str, list[Card]] = {}
-    for card, _ in await _catalogue(gateway, caller):
+    for card, _ in await _catalog(gateway, caller):
         if card.team:
             teams.setdefault(card.team, []).append(card)
     return dict(sorted(teams.items()))

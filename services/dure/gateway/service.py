@@ -4,7 +4,6 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Final
-from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -68,8 +67,7 @@ async def _listening(app: ASGIApp, settings: Settings) -> AsyncIterator[None]:
 
 
 def _bind(settings: Settings) -> socket.socket:
-    host = settings.host
-    port = settings.port or urlsplit(settings.url).port or 8420
+    host, port = settings.host, settings.gateway_port
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)

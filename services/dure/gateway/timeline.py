@@ -14,7 +14,6 @@ from dure.runs.apply import apply, begin
 from dure.runs.state import Run, Step
 from dure.runs.view import shown
 
-_PEOPLE: Final = frozenset({"person", "approval", "operator"})
 _PHASES: Final[dict[Status, Phase]] = {
     Status.PENDING: "queued",
     Status.REQUESTED: "queued",
@@ -51,7 +50,7 @@ _WORDS: Final[dict[type, Callable[[Any], str]]] = {
 
 
 def _phase(step: Step) -> Phase | None:
-    if step.waits in _PEOPLE:
+    if step.waits in f.PEOPLE:
         return "person"
     awaits_dependencies = step.status is Status.PENDING and not (step.begun or step.held)
     return None if awaits_dependencies else _PHASES.get(step.status)

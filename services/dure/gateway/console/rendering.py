@@ -16,6 +16,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from dure.events.base import encode
+from dure.events.phrasing import STAGE_LABELS, duration
 from dure.events.reports import StepTimeline
 from dure.events.values import excerpt
 from dure.gateway.responses import PRIVATE
@@ -27,21 +28,6 @@ _HEADERS: Final = PRIVATE | {
     "frame-ancestors 'none'",
     "referrer-policy": "no-referrer",
 }
-_STAGE_LABELS: Final = {
-    "classify": "Reading the message",
-    "plan": "Planning",
-    "standin": "Finding a stand-in",
-    "approve": "Approving the plan",
-    "answer": "Writing the answer",
-}
-
-
-def duration(seconds: float) -> str:
-    for unit, size, least in (("d", 86_400, 2), ("h", 3_600, 2), ("min", 60, 2), ("s", 1, 1)):
-        if seconds >= size * least:
-            amount = seconds / size
-            return f"{amount:.1f} {unit}" if amount < 10 else f"{amount:.0f} {unit}"
-    return f"{max(seconds, 0) * 1000:.0f} ms"
 
 
 def _ago(at: float) -> str:
@@ -70,7 +56,7 @@ def _sentence(text: str) -> Markup:
 
 
 def _label(step: StepTimeline) -> str:
-    return _STAGE_LABELS.get(step.role) or step.title or step.id
+    return STAGE_LABELS.get(step.role) or step.title or step.id
 
 
 @cache

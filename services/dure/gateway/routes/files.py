@@ -1,6 +1,5 @@
 """Uploads and downloads."""
 
-import mimetypes
 import re
 from collections.abc import AsyncIterator
 from typing import Annotated, Final
@@ -45,7 +44,7 @@ async def upload_file(call: Call, query: Upload) -> FileRef:
     if not query.name:
         raise Invalid("Name the file: POST /v1/files?name=report.pdf.")
     call.gateway.check_file_size(int(call.request.headers.get("content-length", 0)))
-    media_type = _media_type(given, query.name)
+    media_type = _media_type(given)
     data = call.request.stream()
     return await call.gateway.upload(call.caller, data, query.name, media_type, query.user)
 
@@ -60,7 +59,7 @@ async def _upload_form(call: Call, query: Upload) -> FileRef:
         if not isinstance(file := next(iter(form.values()), None), UploadFile):
             raise Invalid("The form has no file.")
         name = query.name or file.filename or "file"
-        media_type = _media_type(file.content_type or "", name)
+        media_type = _media_type(file.content_type or "")
         return await call.gateway.upload(call.caller, _pieces(file), name, media_type, query.user)
     finally:
         await form.close()
@@ -71,9 +70,9 @@ async def _pieces(file: UploadFile) -> AsyncIterator[bytes]:
         yield piece
 
 
-def _media_type(given: str, name: str) -> str:
+def _media_type(given: str) -> str:
     given = given.partition(";")[0].strip().lower()
-    return (mimetypes.guess_type(name)[0] or _BYTES) if given in _UNSAID else given
+    return "" if given in _UNSAID else given
 
 
 @routes.add("GET /v1/files/{file}")
