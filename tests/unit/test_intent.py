@@ -17,6 +17,7 @@ ACCOUNT = Field("account", choices=("checking", Choice("savings", ("저축",))))
 WHICH = Question("which", "a", "Which account?", (ACCOUNT,))
 NUMBER = Question("number", "a", "What is the account number?", (Field("number"),))
 AMOUNT = Question("amount", "b", "How much, and what for?", (Field("sum", "number"), Field("memo")))
+OFFER = Question("offer", "a", "Shall I book it?", (Field("reply"),))
 ORDER = Question("order", "c", "Buy 3 shares?", (APPROVED,), "approval")
 MAIL = Question("mail", "d", "Send the mail?", (APPROVED,), "approval")
 
@@ -52,6 +53,11 @@ async def local():
         (message("no, make it smaller", ORDER), "continuation_request", None),
         (message("yes, but only half", ORDER), "continuation_request", None),
         (message("who are you?", WHICH), "general_answer", None),
+        (message("good night", NUMBER), "general_answer", None),
+        (message("Sure, that is all I need, thanks!"), "general_answer", None),
+        (message("thank the team on chat"), "new_request", None),
+        (message("Yes, but not now. Find me a flat first", OFFER), "new_request", None),
+        (message("I'm fine with that", OFFER), "parameter_response", None),
     ],
     ids=lambda value: getattr(value, "text", ""),
 )
@@ -62,6 +68,19 @@ async def test_clear_messages_need_no_model(local, task, intent, question):
         question,
     )
     assert decision.clear
+
+
+@pytest.mark.parametrize(
+    ("reply", "text", "intent"),
+    [
+        ("Your portfolio has been prepared.", "more conservative, please", "continuation_request"),
+        ("포트폴리오를 작성했습니다.", "좀 더 보수적으로 해줘", "continuation_request"),
+        ("Your portfolio has been prepared.", "Thanks. Book a meeting room", "new_request"),
+    ],
+)
+async def test_finished_work_can_still_be_revised(local, reply, text, intent):
+    task = ClassifyTask(text, (Turn("user", "Draft a portfolio"), Turn("assistant", reply)))
+    assert (await local.classify(task)).classification.intent == intent
 
 
 async def test_a_greeting_is_answered_in_its_language(local):
@@ -114,6 +133,18 @@ async def test_the_sentence_model_knows_small_talk_that_no_list_has(local):
         assert (await classify(task)).classification.intent == "general_answer"
         stock = await classify(message("do you have laptops in stock"))
         assert stock.classification.intent == "new_request"
+
+
+async def test_likeness_to_small_talk_does_not_turn_work_away():
+    async with Likeness(Settings()) as likeness:
+        classify = Classifier(likeness).classify
+        for task in (
+            message("which nationality are you"),
+            message("do you work for anyone else?", NUMBER),
+        ):
+            assert (await classify(task)).classification.intent == "general_answer", task.text
+        for text in ("who programmed this module", "which tasks are overdue"):
+            assert (await classify(message(text))).classification.intent == "new_request", text
 
 
 async def test_conversations_of_many_domains_are_understood(local):

@@ -13,6 +13,7 @@ from dure.classifier.signals import (
     Judgement,
     asks_by_itself,
     judge,
+    room_for_small_talk,
     stands_alone,
     takes_no_prose,
 )
@@ -24,9 +25,12 @@ from dure.llm import BadReply, Model
 log = logging.getLogger(__name__)
 
 _CARD_WEIGHT: Final = 2.0
-_SMALL_TALK_COSINE: Final = 0.52
-_SAME_TOPIC_COSINE: Final = 0.3
-_COSINE_WEIGHT: Final = 6.0
+_SMALL_TALK_COSINE: Final = 0.66
+_PERSONAL_COSINE: Final = 0.49
+"""Speaking of "you" is half the evidence."""
+_DOUBT_COSINE: Final = 0.15
+_SAME_TOPIC_COSINE: Final = 0.28
+_COSINE_WEIGHT: Final = 8.0
 _TURNS_COMPARED: Final = 6
 
 
@@ -67,11 +71,18 @@ class Classifier:
 
     async def _paraphrased(self, task: ClassifyTask, judgement: Judgement) -> Judgement:
         """Small talk in words that no list has."""
-        if judgement.intent == "new_request" and not task.has_files and addresses_dure(task.text):
-            nearest = await self.likeness.small_talk(task.text)
-            if nearest and nearest[1] >= _SMALL_TALK_COSINE:
-                return Judgement("general_answer", sure=False, chat=nearest[0])
-        return judgement
+        personal = addresses_dure(task.text)
+        answers = judgement.intent == "parameter_response" and not personal
+        stays = judgement.sure and (answers or judgement.intent == "continuation_request")
+        if stays or judgement.chat or not room_for_small_talk(task):
+            return judgement
+        if not (nearest := await self.likeness.small_talk(task.text)):
+            return judgement
+        margin = nearest[1] - (_PERSONAL_COSINE if personal else _SMALL_TALK_COSINE)
+        if margin >= 0:
+            return Judgement("general_answer", sure=False, chat=nearest[0])
+        doubt = margin > -_DOUBT_COSINE or (personal and judgement.intent == "new_request")
+        return judgement._replace(sure=False) if doubt else judgement
 
     async def _nearness(self, task: ClassifyTask) -> float:
         """Above zero if the message is near the earlier topic, below if it is far from it."""

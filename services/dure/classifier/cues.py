@@ -14,22 +14,24 @@ def cue(english: str, korean: str = "(?!)", *, opens: bool = False) -> re.Patter
     return re.compile(rf"^\W*(?:{source})" if opens else source, re.VERBOSE)
 
 
-_CLAUSE = r"(?:^|(?<=[.,!?;])|(?<=[.,!?;]~)|(?<=please~)|(?<=now~)|(?<=and~)|(?<=also~))"
+_CLAUSE = r"""(?:^|(?<=[.,!?;])|(?<=[.,!?;]~)|(?<=please~|thanks~)|(?<=now~|and~|but~)
+    |(?<=also~))"""
 
 
 WANTS: Final = cue(
     r"""(i|we)('d|'ll|~would|~will)?(~\w+)??~(want|wanna|need|wish|have~to|require)
     |(i|we)('d|~would)(~\w+)??~(like|love)
     |(i|we)('m|'re|~am|~are)?(~\w+)?~(looking|searching|trying|hoping|interested|planning)
-    |need|looking~for|let's|get~me""",
-    r"고~?싶|[할볼갈]래|려고|필요[해하합]",
+    |need|looking~for|let's|get~me|would~(like|love)|(i|we)~(like~to|must|feel~like)|i'?m~up~for
+    |in~the~mood""",
+    r"고~?싶|[할볼갈]래|려고|필요[해하합]|궁금",
 )
 COMMANDS: Final = cue(
     rf"""(can|could|would|will)~(you|u)|(can|could|may)~(i|we)|help~me|is~it~possible
     |{_CLAUSE}(find|search|look~(for|up)|show|tell|check|get|give|list|send|write|create|add|set
     |book|reserve|buy|order|open|play|translate|summari[sz]e|explain|calculate|convert|compare|draft|run
     |schedule|remind|cancel|delete|recommend|review|plan|start|fix|generate|analy[sz]e)""",
-    r"""[줘줄주]~?(요|라|래|봐|세요|실|시겠|수)|줘|[아어해]~?봐|부탁|해라|하자|하세요""",
+    r"""[줘줄주]~?(요|라|래|봐|세요|실|시겠|수)|줘|[아어해]~?[봐놔]|부탁|해라|하자|하세요""",
 )
 SEEKS: Final = cue(r"find|search(ing)?|look(ing)?~(for|up|around)|check|help|show|tell|know|any")
 ASKS: Final = cue(
@@ -57,8 +59,10 @@ POSTPONES: Final = cue(
 ACCEPTS: Final = cue(
     r"""yes|yeah|yep|yup|sure|perfect|fine|correct|exactly|excellent|ideal|suits?
     |(sounds?|looks?|seems?|is|be|that's|it's)~(\w+~)?(good|great|nice|right|ok|okay|fun|cool)
+    |like~the~sound|(fine|ok|okay|good|happy)~with
     |(that|it|this)('ll|~will|~should|~would|~could)?~(works?|do)|(i|we)~(like|love)~(that|it|this)
-    |^(good|great|nice|cool|right\w*|you~got~it)|(will|would|should)~work|go~ahead""",
+    |^(good(?!~?(bye|night|day))|great|nice(?!~to)|cool|right\w*|you~got~it)
+    |(will|would|should)~work|go~ahead""",
     r"^(네|예|응|그래|맞아)(?![가-힣])|좋아|좋네|좋습|괜찮네",
 )
 ALTERNATIVE: Final = cue(
@@ -77,7 +81,8 @@ REVISES: Final = cue(
 )
 REFERS: Final = cue(
     r"""it(?!~(is|possible))(?<!is~it)(?!')|(any|one)(?=~(with|that|under|near|in)\b)|them|they|those|these|its|their
-    |(this|that|the~\w+)~ones?|(this|that)(?=\W*$|~(in|into|as|to|for)\b)""",
+    |(this|that|the~\w+)~ones?|one(?=~(for|which))
+    |(this|that)(?=\W*$|~(in|into|as|to|for)\b)""",
     r"(?<![가-힣])(이거|그거|저거|이걸|그걸|이것|그것|그건|그게|거기|그중|그~|방금|아까|위의)",
 )
 ADDS: Final = cue(
@@ -93,10 +98,11 @@ OPEN_ENDED: Final = cue(
     r"(something|somewhere|someplace|anything|things|stuff)(~\w+)?~(to|going|happening)|there~is~to"
 )
 SETTLES_ON: Final = cue(
-    r"(go|going|stick)~with|use", r"[가-힣\d]으?로~?(해|할게|하자|부탁|요|\W*$)|^\w+로~\w+\W*$"
+    r"(go|going|stick)~with|use|wh(at|ich)ever",
+    r"[가-힣\d]으?로~?(해|할게|하자|부탁|요|\W*$)|^\w+로~\w+\W*$",
 )
 THANKS: Final = cue(
-    r"thanks|thank~?(you|u)|thx|ty|cheers|appreciate\w*|grateful|thankful|obliged",
+    r"thanks|thank~?(you|u)|thank(?=~(for|very))|thx|ty|cheers|appreciate\w*|grateful|thankful|obliged",
     r"고마[워웠]|고맙|감사(?=[하해합드요]|\W*$)|땡큐|수고",
 )
 
@@ -136,6 +142,15 @@ TIMES: Final = cue(
     r"(오늘|내일|모레|어제|\w요일|[다이][음번]~?[주달]|\d+~?[년월일시]|오전|오후)[가-힣]*",
 )
 NUMBERS: Final = cue(_NUMBER, r"\d+[가-힣]*")
+VALUES: Final = (
+    (cue(r"when|date|day|time|how~long", r"언제|날짜|시간"), TIMES),
+    (cue(r"how~(many|much)|number|amount", r"몇|얼마|금액|수량|번호"), NUMBERS),
+    (
+        cue(r"where|city|area|location|place|address", r"어디|위치|지역|장소"),
+        cue(r"(in|at|from|near|around)~\w+", r"\w(에서|까지|부터|[로에](?!\w))"),
+    ),
+)
+"""How a question asks for a kind of value, and how a message gives one."""
 
 _PLAIN = """
     able actually ahead alright anything around available away awesome back bit cool date day else
@@ -144,9 +159,9 @@ _PLAIN = """
     nope oh ok okay people perfect perhaps person plan possible prefer preferably quite really right
     say search see something sorry sound sounds still sure take thing think though time try type um
     use wanna way well wish work yeah yep yes yet however also interested check show love hope
-    em put till needing won 좋네 좋네요 좋아 해줄래 할게요 싶습니다 아니 아니요
+    em put till 좋네 좋네요 좋아 해줄래 할게요 싶습니다 아니 아니요
     네 예 응 그럼 그냥 그렇구나 아 음 지금 현재 하나 확인 부탁
-    알려 찾아 찾아줘 찾아줄래 정보 얼마나 얼마야 몇
+    알려 찾아 찾아줘 찾아줄래 정보 얼마나 얼마야 몇 조회 검색 가능 필요 궁금
 """
 PLAIN_WORDS: Final = frozenset(_PLAIN.split())
 """Words that fit any subject, beyond the stop words of search."""

@@ -15,22 +15,26 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _EXAMPLES: Final[dict[Kind, str]] = {
-    "greeting": "Hello there.|Good to see you again.|Hey, is anyone there?",
+    "greeting": "Hello there.|Good to see you again.|Hey, is anyone there?|I came to say hi.",
     "wellbeing": "How are you doing?|How has your day been?|I hope all is well with you."
     "|What have you been up to?|Are you feeling all right?",
     "thanks": "Thank you so much.|I appreciate what you did.|You were a great help."
-    "|I owe you one.|Nicely done.|I'm pleased with your answer.",
+    "|I owe you one.|Nicely done.|I'm pleased with your answer.|You are very kind.|Merci, gracias.",
     "goodbye": "Goodbye.|I have to leave now.|Speak to you later.|Have a good day."
-    "|I enjoyed our chat.|I need nothing more.|We are finished.",
+    "|I enjoyed our chat.|It was a pleasure talking with you.|I'd better get going.|Take it easy."
+    "|I need nothing more.|We are finished.",
     "abilities": "What can you help me with?|Which questions may I ask you?"
-    "|What are you capable of?|What subjects do you know about?",
+    "|What are you capable of?|What subjects do you know about?|Which tasks can you handle?"
+    "|What commands do you understand?|What sort of questions are allowed?",
     "self": "What is your name?|What should I call you?|How old are you?|When were you born?"
     "|Where do you come from?|Where is your home?|Who created you?|Which company built you?"
     "|Who do you work for?|Who is your boss?|Are you a robot or a human?|Is this a real person?"
     "|What are your hobbies?|What do you do for fun?|Do you have pets?|What animals do you like?"
-    "|Are you a cat or a dog person?|Do you have a family?|Do you have feelings?"
-    "|What is your favourite thing?",
-    "chat": "What is the meaning of life?|Why do we exist?|I feel bored.",
+    "|Do you have a family?|Do you have feelings?|What is your favourite thing?|Introduce yourself."
+    "|Which country are you from?|Do you work for somebody?|Who gives you orders?"
+    "|Who programmed this AI?|How old is this AI?|Am I talking to a human or a computer?",
+    "chat": "What is the meaning of life?|Why do we exist?|What is the point of it all?"
+    "|Does existence have a purpose?|I feel bored.",
 }
 _SMALL_TALK: Final = [(kind, text) for kind in _EXAMPLES for text in _EXAMPLES[kind].split("|")]
 _READABLE_SHARE: Final = 0.9

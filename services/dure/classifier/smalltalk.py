@@ -32,20 +32,18 @@ _COURTESY: Final = _FILLER | _stems("""
     lot love meet million moment morning nah nice night nope nothing perfect pleasure present quick
     require right see set soon sound super support take talk thankful think thx time ton ty work
     wonderful greeting howdy hiya sup yet believe guess wait service answer point taken useful
+    sure
 """)
 _PERSONA: Final = _stems("""
-    age alive animal artificial birthday birthplace born boss build built call cat chatbot color
-    colour company computer create creator design develop developer dog dream employ employer enjoy
-    family favorite favourite feel feeling free friend fun hobby home hometown human intelligent
-    interest invent live machine made make maker manager married name nickname old origin originate
-    owner person pet program programmer real report robot sleep spare superior supervisor charge
-    work year young eat refer address come grow birth pastime responsible companion
-    creature manufacture tired bored gender personality conscious sentient software exist
+    age alive artificial birthday born boss build built call chatbot computer create creator design
+    develop dream eat employ enjoy family favorite favourite feel free friend fun hobby home human
+    intelligent interest invent live machine made maker married name old origin owner person pet
+    program real robot sleep work year young come grow birth tired bored conscious sentient exist
 """)
 _ASKING: Final = _FILLER | _stems("""
     anything ask curious different exactly get go hear kind know many mind one place provide say
     something sort talk thing think time type use way wonder day date ever current real true
-    consider usually good much clear first full look
+    consider usually good much first full look
 """)
 
 _GREETS = cue(
@@ -57,28 +55,33 @@ _GREETS = cue(
 )
 _LEAVES = cue(
     r"""good~?bye|bye+|good~?night|see~(you|ya)|farewell|take~care|(talk|catch)~(to~)?(you|ya)|adios
-    |ciao|cya|peace~out|signing~off|^later|until~next~time|(have|got|gotta|need)~(to~)?(go|run)$
+    |ciao|cya|peace~out|signing~off|^later|until~next~time
+    |(have|got|gotta|need|must)~(to~)?(go|run|leave|(be|get)~going)(~now)?(?=\W*$|,)
     |(nice|good|great|lovely|fun|pleasure|enjoyed)~(to~|our~)?(talk|chat|speak|convers)\w*
-    |i'?m~(leaving|off|out)$|(talk|speak)~(soon|later)|must~(go|be~going)(~now)?$|,~later$
+    |i'?m~(leaving|off|out(ta|~of)?(~here)?)\W*$|(talk|speak)~(soon|later)|,~later$
     |(have|enjoy)~(a|your)~(\w+~)?(day|night|evening|weekend|one)""",
     r"""잘~?(가|자|있어)요?(?!\w)|안녕히~?\w*|바이바이|빠이|굿~?(밤|나잇|바이)
     |좋은~?\w+~(보내|되)\w*|(다음에|또|내일)~?[봐보만]\w*""",
 )
 _ENOUGH = cue(
     r"""(that'?s|that~is|that~?(will|would|should|'ll|'d)~be|it'?s|this~is)~(about~)?(all|it|every\w*)
-    |(i'?m|i~am|we're)~(all~)?(set|good|done|fine|ok|okay)|all~(set|good|done)|that'll~do~it
+    (~(that~)?(i|we)('ll|~will)?(~\w+)??~(need|want|require)\w*)?
+    |(all|everything|what)~(i|we)~(need|want)(ed)?(?=\W*$|[.,!]|~(for|at|right|now|today))
+    |(i'?m|i~am|we're)~(all~)?(set|good|done|fine|ok|okay)(?!~with)|all~(set|good|done)
+    |that('ll|~will|~should)~do~it|(that'?s|that~is|have)~(quite~)?enough
     |no~more(?=\W*$|~for)|(nothing|(don'?t|won't|can't|not)~(\w+~){1,3}any(thing)?)(~(else|more|further|other))?""",
     r"그게~?다\w*|이제~?(됐|괜찮)\w*",
 )
 _NOTED = cue(
     r"""ok|okay|no|nope|nah|got~it|i~see|cool|great|nice|awesome|wow|lol|haha|glad|happy|helpful
-    |(big|great|huge)~help|well~done|good~job|never~?mind|not~(right~)?now|sorry""",
+    |(big|great|huge)~help|well~done|good~job|never~?mind|sorry
+    |not~(right~|just~)?(now|yet|today|at~(this|the)~(time|moment))""",
     r"""알겠\w*|알았\w*|그렇(구나|군요)|좋[아네]요?|오케이|최고\w*|미안\w*|괜찮\w*|아니\w*|됐어요?|👍|🙏
     |[\u1100-\u11ff]{2,}""",
 )
 _WELLBEING = cue(
     r"""how('?s|'re|'ve)?(~(are|is|have|has|was|do))?~(you|ya|u|things|life|everything|your~(day|week\w*)
-    |it~\w+ing?|(the~)?ai)|what('?s|~is)~(up|new|happening|good)|wassup|sup
+    |it~\w+ing?)|what('?s|~is)~(up|new|happening|good|going~on)|wassup|sup
     |(are~)?you~(doing~|feeling~)?(ok|okay|well|good|alright)""",
     r"잘~?(지[내냈]|있었|잤)\w*|뭐~?해\w*|뭐~?하[니냐고]\w*|기분~?어때\w*|밥은?~?먹었\w*",
 )
@@ -106,7 +109,7 @@ _KOREAN_MOOD = re.compile(
 )
 _KOREAN_STATEMENT = re.compile(r"[다네해어아야워파빠려고지군]요?[^\w?]*$")
 _POLITE_YOU = cue(
-    r"""(can|could|would|will)~(you|u)(?!~(say|rather|call|be~called|consider|like|think|act))
+    r"""(can|could|would|will)~(you|u)(?!~(say|rather|call~your\w+|be|consider|like|think|act))
     |(need|want|like)~you~to|thank~you|(do|did)~you~(know|think|happen)|if~you~(can|could)
     |are~you~able~to|(do|would|can)~you~(recommend|suggest)
     |how~(\w+~)?(do|would|should|can)~you(?!~(feel|like|spend))"""
@@ -128,7 +131,10 @@ _KOREAN_COURTESY = cue(
     |(?<!\w)(정말|진짜|너무|많이|아주|항상|늘|오늘도?|네|응|예|아|오|와|우와|그래|두레야?|됐어요?|그럼
     |친절한|답변|정보|설명|모두|다들|이제|요즘|되었\w+|됐\w+|해요?|합니다|드려요|드립니다)(?!\w)""",
 )
+_AT_HAND = re.compile(r"\b(my|our)\b|\d")
+_SIGNS_OF_WORK = (cues.WANTS, cues.ALTERNATIVE, cue("this|these"))
 _SENTENCE_WORDS = 25
+_SHORT_WORDS = 16
 
 
 def small_talk(text: str) -> SmallTalk | None:
@@ -149,14 +155,22 @@ def small_talk(text: str) -> SmallTalk | None:
 
 
 def addresses_dure(text: str) -> bool:
-    """Whether a short message speaks of "you", other than to ask politely for something."""
-    rest = _POLITE_YOU.sub(" ", fold(text[:1000]))
-    short = len(rest.split()) <= _SENTENCE_WORDS // 2
-    return short and bool(_YOU.search(rest)) and not _ABOUT_WORK.search(rest)
+    """Whether it speaks of "you", other than to ask politely for something."""
+    return bool(_YOU.search(_POLITE_YOU.sub(" ", fold(text[:1000]))))
+
+
+def may_be_small_talk(text: str) -> bool:
+    """Whether it is short, and its grammar is not that of work."""
+    said = fold(text[:1000])
+    if len(said.split()) > _SHORT_WORDS or _AT_HAND.search(said):
+        return False
+    works = _is_order(said) or any(sign.search(said) for sign in _SIGNS_OF_WORK)
+    return addresses_dure(text) or not works
 
 
 def _is_order(said: str) -> bool:
-    return bool(cues.COMMANDS.search(said)) and not re.search(r"\b(tell|explain|know)\b", said)
+    bare = re.sub(r"^((can|could|would|will) (you|u)|help me|please|\W)+", "", said)
+    return bool(cues.COMMANDS.search(bare)) and not re.search(r"\b(tell|explain|know)\b", said)
 
 
 def _without_korean_cue(said: str) -> str:
@@ -177,8 +191,8 @@ _FORMULAS: Final[tuple[tuple[Kind, re.Pattern[str]], ...]] = (
     ("noted", _NOTED),
 )
 _GOES_ON = re.compile(
-    r"\?|\b(can|could) (you|i)\b|(?<!thanks )(?<!you )(?<!once )\bagain\b|\bplease\b"
-    r"|\b(another|other|more|else|but)\b|\b(do|try|take|get) (it|that|this)\b|\bgo (on|ahead)\b"
+    r"\w{3}.*\?|\b(can|could) (you|i)\b|\bplease\b"
+    r"|\b(another|other|more|else)\b|\b(do|try|take|get) (it|that|this)\b|\bgo (on|ahead)\b"
 )
 
 
@@ -189,14 +203,15 @@ def _pleasantry(said: str) -> SmallTalk | None:
     rest = said
     for _, formula in _FORMULAS:
         rest = rest if formula is cues.THANKS else formula.sub(" ", rest)
-    if _GOES_ON.search(rest) and _other(rest, _FILLER) + re.findall(r"\w{3,}", rest):
+    if _GOES_ON.search(rest) or (kinds == ["noted"] and "again" in words(rest)):
         return None
     other = _other(rest, _COURTESY)
     if not other:
         return SmallTalk(kinds[0])
     asks = any(sign.search(rest) for sign in (cues.WANTS, cues.COMMANDS, cues.ASKS, cues.REVISES))
     if kinds[0] in ("thanks", "goodbye") and not asks and not cues.NUMBERS.search(rest):
-        return SmallTalk(kinds[0], sure=False) if len(other) <= 3 else None
+        remark = len(other) <= 3 or re.search(r"\byour?\b", cues.THANKS.sub(" ", rest))
+        return SmallTalk(kinds[0], sure=False) if remark else None
     return None
 
 
