@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import aclosing
 
 import pytest
@@ -6,7 +7,7 @@ from msgspec.structs import replace
 from dure.events.facts import RunEnded
 from dure.store.db import open_store
 from dure.store.runs import read_journal
-from tests.support.gateway import Gate, chain, events, serving, settled
+from tests.support.gateway import Gate, chain, events, issue, serving, settled
 from tests.support.servers import free_port
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -119,3 +120,21 @@ async def test_a_conversation_stream_covers_past_and_future_runs(replicas, setti
     later = await read_until(stack.http, f"{path}?since={second.view.created_at}", None, bool)
     assert later[0][1]["run"] == second.id
     assert (await stack.http.get(path, headers={"Last-Event-ID": "7"})).status_code == 422
+
+
+async def test_a_key_that_is_revoked_learns_nothing_more_on_what_it_has_open(settings):
+    gate = Gate()
+    async with serving(settings, agents=[gate.agent]) as stack:
+        http, leaked = stack.http, await issue(stack, "shop")
+        [key] = (await http.get("/v1/keys")).json()["keys"]
+        sent = chain("gate", conversation_id="talk")
+        waiting = asyncio.create_task(http.post("/v1/runs?wait=30", json=sent, headers=leaked))
+        await until(lambda: gate.tasks)
+        async with http.stream("GET", "/v1/conversations/talk/events", headers=leaked) as response:
+            await http.delete(f"/v1/keys/{key['id']}")
+            gate.opened.set()
+            async with aclosing(events(response)) as stream:
+                async for _, event in stream:
+                    assert "Through" not in str(event)
+        assert event["code"] == "unauthorized"
+        assert (await waiting).status_code == 401

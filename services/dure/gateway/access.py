@@ -4,7 +4,7 @@ import hmac
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from secrets import token_urlsafe
 from tempfile import NamedTemporaryFile
 from typing import Final
@@ -30,6 +30,8 @@ class Unauthorized(DureError):
 class Caller:
     principal: str
     role: KeyRole
+    digest: str = field(repr=False)
+    """Of its key."""
 
     @property
     def operator(self) -> bool:
@@ -77,15 +79,19 @@ class Keyring:
             raise Unauthorized("Send an API key in the header `Authorization: Bearer KEY`.")
         return await self._holder(digest_of(token))
 
+    async def confirm(self, caller: Caller) -> None:
+        """Raises if its key was revoked while it waited, or followed a stream."""
+        await self._holder(caller.digest)
+
     async def _holder(self, digest: str) -> Caller:
         if hmac.compare_digest(digest, self._operator):
-            return Caller(OPERATOR, "operator")
+            return Caller(OPERATOR, "operator", digest)
         caller, until = self._trusted.get(digest, (None, 0.0))
         if caller and time.monotonic() < until:
             return caller
         if (key := await find_key(self._store, digest)) is None:
             raise Unauthorized("The API key is unknown or revoked. `dure keys create` makes one.")
-        caller = Caller(key.principal, key.role)
+        caller = Caller(key.principal, key.role, digest)
         self._trusted[digest] = caller, time.monotonic() + TRUSTED_S
         return caller
 

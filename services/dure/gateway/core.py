@@ -75,11 +75,12 @@ class Gateway:
         run = await self._run(caller, run_id, heard.principal if heard else None)
         if heard and heard.status is RunStatus.COMPLETED and not heard.truncated:
             return heard
+        view = None
         if timeout_s:
             async with self.holding(timeout_s):
-                if not (view := await run.wait()).truncated:
-                    return view
-        return await run.read()
+                view = await run.wait()
+            await self.keyring.confirm(caller)
+        return view if view and not view.truncated else await run.read()
 
     async def journal(self, caller: Caller, run_id: str) -> list[Fact]:
         if not (facts := await (await self._run(caller, run_id)).journal()):
@@ -111,6 +112,7 @@ class Gateway:
                     if held is not None and not isinstance(event, RunReopened):
                         held.append(event)
                         continue
+                    await self.keyring.confirm(caller)
                     for due in (*(held or ()), event):
                         yield due
                     held = [] if isinstance(event, RunEnded) else None
