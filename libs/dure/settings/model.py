@@ -38,7 +38,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     database_url: str | None = None
     """Omitted: SQLite under `data`."""
-    database_pool: Count = 8
+    database_pool: Annotated[int, msgspec.Meta(ge=4)] = 10
 
     url: str = "http://127.0.0.1:8420"
     host: str = "127.0.0.1"

@@ -104,7 +104,11 @@ def database_url(settings: Settings) -> URL:
 
 def create_engine(settings: Settings) -> AsyncEngine:
     url = database_url(settings)
-    options: dict[str, Any] = {"pool_size": settings.database_pool, "hide_parameters": True}
+    options: dict[str, Any] = {
+        "pool_size": settings.database_pool,
+        "max_overflow": 0,
+        "hide_parameters": True,
+    }
     if url.get_backend_name() == "sqlite":
         engine = create_async_engine(url, connect_args={"timeout": 30}, **options)
         event.listen(engine.sync_engine, "connect", lambda dbapi, _: tune_sqlite(dbapi))
