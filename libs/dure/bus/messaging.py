@@ -170,6 +170,8 @@ class Bus:
 
         try:
             async with self.subscribed(subject, on_call, queue="dure"):
+                with suppress(nats.errors.Error):
+                    await self.nats.flush()  # Whoever is told that it is ready must find it.
                 yield
             if running:
                 await asyncio.wait(running, timeout=5)

@@ -40,20 +40,14 @@ class Engine:
         self.writer = Writer(store, keep_memory=memory.remote is None)
         self.keys: set[str] = set()
         """Those that may have a waiter and a free slot."""
-        self._bus, self._store, self._memory = bus, store, memory
+        self._bus, self._store, self._catalog, self._memory = bus, store, catalog, memory
         lookups = Lookups(store, catalog, memory, self.writer)
         self._committer = Committer(bus, store, self.world, self.writer, lookups)
         self._ticks: list[tuple[int, Tick]] = []
-        self._changed_agents: set[str] = set()
-        catalog.on_change = self._on_agents_changed
-
-    def _on_agents_changed(self, names: set[str]) -> None:
-        self._changed_agents |= names
-        self.inbox.waiting.set()
 
     def _review_waiting_work(self, batch: Batch) -> None:
         """Between batches, so that no step that was held on the old cards is missed."""
-        names, self._changed_agents = self._changed_agents, set()
+        names, self._catalog.changed = self._catalog.changed, set()
         for run_id, entry in self.cache.entries.items():
             steps = (step for step in entry.run.steps.values() if step.agent in names)
             if any(step.held or step.status is Status.REQUESTED for step in steps):
@@ -69,8 +63,6 @@ class Engine:
 
     async def process(self, batch: Batch) -> None:
         started_at = time.monotonic()
-        if self._changed_agents:
-            self._review_waiting_work(batch)
         while True:
             async with outages_tolerated("commit", self.calm):
                 await self._process(batch)
@@ -84,6 +76,8 @@ class Engine:
             await self._bus.send(reply, b"")
         if time.monotonic() - started_at > _STALL_S:
             self.calm()
+        if self._catalog.changed:
+            self.inbox.waiting.set()
         if self._ticks:
             ticks, self._ticks = self._ticks, []
             await self.sender.signals(ticks)
@@ -102,6 +96,9 @@ class Engine:
         await self.sender.signals(pair for pair in signals if pair[0] not in self.lanes)
 
     async def _process(self, batch: Batch) -> None:
+        await self._catalog.catch_up()
+        if self._catalog.changed:
+            self._review_waiting_work(batch)
         shares: dict[str, Share] = {}
         for item in batch.items:
             if share := shares.get(item.run_id):

@@ -51,7 +51,6 @@ class _Executor:
 
     async def serve(self, life: Lifecycle) -> None:
         bus, engine = self._bus, self._engine
-        await self._catalog.refresh()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(engine.writer.direct.close)
             enter = stack.enter_async_context
@@ -59,7 +58,7 @@ class _Executor:
             await enter(
                 background(
                     self._work(),
-                    self._catalog.follow(bus),
+                    self._catalog.follow(bus, engine.inbox.waiting.set),
                     keep_up(self._store, bus),
                     self._memory.tell_remote(),
                 )
