@@ -49,7 +49,8 @@ class Host:
 
     async def __aenter__(self) -> Self:
         lifeline = Lifeline(self._bus.settings, self._attempts)
-        await self._exit.enter_async_context(background(self._outbox.run(), lifeline.run()))
+        loops = (self._outbox.run(), self._outbox.acknowledger.run(), lifeline.run())
+        await self._exit.enter_async_context(background(*loops))
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -59,6 +60,7 @@ class Host:
             await asyncio.gather(*self._draining)
             with suppress(Unavailable):
                 await self._outbox.flush()
+                await self._outbox.acknowledger.flush()
 
     def _attempts(self) -> list[Attempt]:
         everyone = [*self._hosted.copy().values(), *self._draining.copy().values()]

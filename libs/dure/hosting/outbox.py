@@ -3,11 +3,13 @@
 import asyncio
 
 from dure.bus import Bus
+from dure.bus.acknowledging import Acknowledger
 
 
 class Outbox:
     def __init__(self, bus: Bus) -> None:
         self.bus = bus
+        self.acknowledger = Acknowledger(bus)
         self._receipts: dict[str, list[bytes]] = {}
         self._acks: list[str] = []
         self._waiting = asyncio.Event()
@@ -32,8 +34,7 @@ class Outbox:
         for subject, encoded in receipts.items():
             await self._send(subject, encoded)
         # A request leaves its queue only after the receipt that answers for it.
-        for reply in acks:
-            await self.bus.send(reply, b"")
+        self.acknowledger.add(acks)
 
     async def _send(self, subject: str, receipts: list[bytes]) -> None:
         body = b"[%b]" % b",".join(receipts)

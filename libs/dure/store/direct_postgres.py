@@ -1,6 +1,8 @@
 """The executor's busiest statements, on asyncpg itself: each is one round trip."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import count
 from typing import Any, Final
 
 from sqlalchemy import Table
@@ -13,49 +15,53 @@ from dure.store.db import Store
 from dure.store.notes import Owner
 from dure.store.tables import journal, runs, steps
 
+_MOVED: Final = (*rows.RUN_CHANGES, "seen")
 
-def _statement() -> str:
-    """Each table's rows arrive as one array a column. No row in `won` means that another
-    executor got there first, and then nothing is written for that run."""
-    numbers = iter(range(1, 100))
-    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+
+@cache
+def _statement(moved: bool, born: bool, facts: bool, touched: bool) -> str:
+    """Has only the parts that a batch needs, as each costs time even with no rows.
+
+    A table's rows arrive as one array a column. A run that is not in `won` was changed by another
+    executor first, and nothing is written for it.
+    """
+    numbers, dialect = count(1), postgresql.dialect()  # type: ignore[no-untyped-call]
 
     def given(table: Table, columns: Sequence[str]) -> str:
-        types = [
-            table.c["version" if name == "seen" else name].type.compile(dialect) for name in columns
-        ]
-        arrays = ", ".join(f"${next(numbers)}::{kind}[]" for kind in types)
-        return f"unnest({arrays}) AS given({listed(columns)})"
+        kinds = (table.c["version" if name == "seen" else name].type for name in columns)
+        arrays = ", ".join(f"${next(numbers)}::{kind.compile(dialect)}[]" for kind in kinds)
+        return f"unnest({arrays}) AS given({_listed(columns)})"
 
-    def listed(columns: Sequence[str]) -> str:
-        return ", ".join(f'"{name}"' for name in columns)
+    def insert(table: Table, columns: Sequence[str]) -> str:
+        return (
+            f"INSERT INTO {table.name} ({_listed(columns)}) SELECT * FROM {given(table, columns)}"
+        )
 
-    def copied(columns: Sequence[str], source: str) -> str:
-        return ", ".join(f"{name} = {source}.{name}" for name in columns)
-
-    return f"""
-    WITH moved AS (
-        UPDATE runs SET {copied(rows.RUN_CHANGES[1:], "given")}
-          FROM {given(runs, (*rows.RUN_CHANGES, "seen"))}
-         WHERE runs.id = ANY($1) AND runs.id = given.id AND runs.version = given.seen
-        RETURNING runs.id
-    ), born AS (
-        INSERT INTO runs ({listed(rows.RUN_COLUMNS)})
-        SELECT * FROM {given(runs, rows.RUN_COLUMNS)} ON CONFLICT DO NOTHING RETURNING id
-    ), won AS (
-        SELECT id FROM moved UNION ALL SELECT id FROM born
-    ), facts AS (
-        INSERT INTO journal ({listed(rows.JOURNAL_COLUMNS)})
-        SELECT * FROM {given(journal, rows.JOURNAL_COLUMNS)} WHERE run_id IN (SELECT id FROM won)
-    ), touched AS (
-        INSERT INTO steps ({listed(rows.STEP_COLUMNS)})
-        SELECT * FROM {given(steps, rows.STEP_COLUMNS)} WHERE run_id IN (SELECT id FROM won)
-        ON CONFLICT (run_id, id) DO UPDATE SET {copied(rows.STEP_CHANGES, "excluded")}
-    )
-    SELECT id FROM won"""
+    parts = {}
+    if moved:
+        parts["moved"] = f"""
+            UPDATE runs SET {_copied(rows.RUN_CHANGES[1:], "given")} FROM {given(runs, _MOVED)}
+            WHERE runs.id = ANY($1) AND runs.id = given.id AND runs.version = given.seen
+            RETURNING runs.id"""
+    if born:
+        parts["born"] = f"{insert(runs, rows.RUN_COLUMNS)} ON CONFLICT DO NOTHING RETURNING id"
+    won = " UNION ALL ".join(f"SELECT id FROM {name}" for name in parts)
+    if facts:
+        parts["facts"] = f"{insert(journal, rows.JOURNAL_COLUMNS)} WHERE run_id IN ({won})"
+    if touched:
+        parts["touched"] = f"""{insert(steps, rows.STEP_COLUMNS)} WHERE run_id IN ({won})
+            ON CONFLICT (run_id, id) DO UPDATE SET {_copied(rows.STEP_CHANGES, "excluded")}"""
+    return f"WITH {', '.join(f'{name} AS ({part})' for name, part in parts.items())} {won}"
 
 
-_COMMIT: Final = _statement()
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in columns)
+
+
+def _copied(columns: Sequence[str], source: str) -> str:
+    return ", ".join(f"{name} = {source}.{name}" for name in columns)
+
+
 _PLAN_ONCE: Final = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off"
 """A plan made while the tables were small must still use their keys once they have grown."""
 _REMEMBERING: Final = """
@@ -70,19 +76,17 @@ class DirectPostgres:
         self._driver: Any = None
 
     async def commit(self, changes: Sequence[Change]) -> set[str] | None:
-        moved = [(*rows.run_changes(one.run, one.due_at), one.seen) for one in changes if one.seen]
-        born = [rows.run_row(one.run, one.due_at) for one in changes if not one.seen]
-        won = await self._fetch(
-            _COMMIT,
-            *_columns(moved, len(rows.RUN_CHANGES) + 1),
-            *_columns(born, len(rows.RUN_COLUMNS)),
-            *_columns([one.journal_row for one in changes if one.facts], len(rows.JOURNAL_COLUMNS)),
-            *_columns([row for one in changes for row in one.steps], len(rows.STEP_COLUMNS)),
+        tables = (
+            [(*rows.run_changes(one.run, one.due_at), one.seen) for one in changes if one.seen],
+            [rows.run_row(one.run, one.due_at) for one in changes if not one.seen],
+            [one.journal_row for one in changes if one.facts],
+            [row for one in changes for row in one.steps],
         )
-        return {row[0] for row in won}
+        arrays = [column for table in tables for column in zip(*table, strict=True)]
+        return {row[0] for row in await self._fetch(_statement(*map(bool, tables)), *arrays)}
 
     async def any_remembers(self, owners: Sequence[Owner]) -> bool:
-        return bool(await self._fetch(_REMEMBERING, *_columns(owners, 2)))
+        return bool(await self._fetch(_REMEMBERING, *zip(*owners, strict=True)))
 
     async def _fetch(self, statement: str, *arrays: Sequence[Any]) -> Any:
         try:
@@ -103,7 +107,3 @@ class DirectPostgres:
         if connection:
             await connection.invalidate()
             await connection.close()
-
-
-def _columns(table: Sequence[rows.Row], width: int) -> Sequence[Sequence[Any]]:
-    return list(zip(*table, strict=True)) or [()] * width

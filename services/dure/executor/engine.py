@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Final
 
 from dure.bus import Bus
+from dure.bus.acknowledging import Acknowledger
 from dure.events import facts as f
 from dure.events.errors import DureError
 from dure.events.views import Status
@@ -34,6 +35,7 @@ _STALL_S: Final = 2.0
 class Engine:
     def __init__(self, bus: Bus, store: Store, catalog: Catalog, memory: Memory) -> None:
         self.inbox, self.sender = Inbox(), Sender(bus)
+        self.acknowledger = Acknowledger(bus)
         self.cache = Cache(self._on_due)
         self.world = World(bus.settings, catalog.agents)
         self.lanes: Collection[int] = ()
@@ -72,8 +74,7 @@ class Engine:
                 self.cache.drop(item.run_id)
                 item.again = True
         # A crash before this redelivers the batch, which re-sends what is outstanding.
-        for reply in batch.acks:
-            await self._bus.send(reply, b"")
+        self.acknowledger.add(batch.acks)
         if time.monotonic() - started_at > _STALL_S:
             self.calm()
         if self._catalog.changed:

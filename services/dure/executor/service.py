@@ -58,6 +58,7 @@ class _Executor:
             await enter(
                 background(
                     self._work(),
+                    engine.acknowledger.run(),
                     self._catalog.follow(bus, engine.inbox.waiting.set),
                     keep_up(self._store, bus),
                     self._memory.tell_remote(),
@@ -96,6 +97,7 @@ class _Executor:
         self._idle.clear()
         self._engine.inbox.waiting.set()
         await wait_until(self._idle, self._bus.settings.drain_s)
+        await self._engine.acknowledger.flush()
         async with outages_tolerated("note the last results"):
             await self._sweeps.settle()
 
