@@ -193,7 +193,8 @@ class Index:
         coverage = sum(idf[term] for term in shared) / sum(idf.values()) if shared else 0.0
         clause = score - meaning - keywords
         addends = {"meaning": meaning, "keywords": keywords, "clause": clause}
-        parts = addends | parts | {"bm25": bm25, "coverage": coverage}
+        wording = self._keywords.cosine(entry.slot, idf) if shared else 0.0
+        parts = addends | parts | {"bm25": bm25, "coverage": coverage, "wording": wording}
         return Match(entry, score, parts, shared, entry.card.name not in self.offline)
 
     def _stand_ins(self, name: str, allowed: NDArray[np.bool_], principal: str) -> list[Match]:

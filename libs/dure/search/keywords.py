@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
 
 import numpy as np
@@ -48,6 +48,12 @@ class Keywords:
 
     def shared(self, slot: int, terms: frozenset[str]) -> frozenset[str]:
         return frozenset(self._documents[slot].keys() & terms)
+
+    def cosine(self, slot: int, weights: Mapping[str, float]) -> float:
+        """Between a document's term counts and a query's weights. Unlike BM25, from 0 to 1."""
+        document = self._documents[slot]
+        product = sum(document[term] * weights[term] for term in document.keys() & weights.keys())
+        return product and product / math.hypot(*document.values()) / math.hypot(*weights.values())
 
     def scores(self, terms: Iterable[str], slots: int) -> NDArray[np.float32]:
         scores = np.zeros(slots, np.float32)

@@ -8,19 +8,24 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Final
 
+from dure.events.cards import Card
 from dure.events.hub import Hit
 from dure.events.values import FileRef
 from dure.planner.analysis import Clause, whole_of
 from dure.planner.catalog import Catalog
 from dure.planner.dependencies import accepts
 from dure.planner.reading import card_terms, name_terms, needed_id, purpose_terms, returns_id
-from dure.search.text import terms
+from dure.search.text import content_words, terms
 
 CANDIDATES: Final = 20
 DEPTH: Final = 10
 """Hits taken from each search."""
-SURE: Final = 0.315
+SURE: Final = 0.385
 """The evidence at which an agent starts unasked. Raising it means more questions."""
+SURE_BY_WORDS: Final = 0.17
+"""The same, where search runs on keywords alone."""
+RIVAL_WEIGHT: Final = 0.8
+"""How much the best agent left out counts against the chosen one."""
 EXAMPLE_COSINE: Final = 0.85
 """A request this close to an example is that example in other words."""
 STRANGER_COSINE: Final = 0.2
@@ -111,29 +116,62 @@ def fit(hit: Hit) -> float:
 
 def is_sure(found: Match, planned: Collection[str]) -> bool:
     """Whether the agent fits well, and better than any that the plan leaves out."""
-    hit, asked = found.hit, set(terms(found.clause.words))
+    hit, asked = found.hit, frozenset(terms(found.clause.words))
     rivals = [
-        other.parts
+        other
         for other in found.hits
         if other.card.name not in planned and other.card.name not in hit.twins
     ]
 
     def best_rival(part: str) -> float:
-        return max((parts.get(part, 0.0) for parts in rivals), default=0.0)
+        return max((other.parts.get(part, 0.0) for other in rivals), default=0.0)
 
     if hit.parts.get("example", 0.0) >= max(EXAMPLE_COSINE, best_rival("example") + 0.1):
         return True
-    coverage = hit.parts.get("coverage", 0.0)
+    if _quotes(asked, hit.card) and not any(_quotes(asked, other.card) for other in rivals):
+        return True
+    by_words = not _is_coincidence(found.clause, hit.card)
+    wording, coverage = hit.parts.get("wording", 0.0), hit.parts.get("coverage", 0.0)
+    alone = not best_rival("coverage")
     # A card with examples has shown what it means by its name: "order" need not take pizzas.
-    by_name = _named(found.clause, hit) == 1 and (coverage == 1 or "example" not in hit.parts)
-    if by_name and not best_rival("coverage") and is_plausible(hit):
+    name_will_do = coverage == 1 or not _examples(hit.card)
+    by_name = by_words and name_will_do and _named(found.clause, hit) == 1
+    if by_name and alone and is_plausible(hit):
         return True
     if "centre" not in hit.parts:
-        needed = (2.5 - coverage) * best_rival("bm25")
-        return coverage >= 0.25 and hit.parts.get("bm25", 0.0) >= needed
+        lead = wording - RIVAL_WEIGHT * best_rival("wording")
+        return by_words and (lead >= SURE_BY_WORDS or (alone and coverage >= 0.25))
     described = len(asked & purpose_terms(hit.card)) / max(len(asked), 1)
-    lead = hit.parts["centre"] - 0.8 * max(best_rival("centre"), STRANGER_COSINE)
-    return lead + 0.1 * coverage + 0.2 * described >= SURE
+    lead = hit.parts["centre"] - RIVAL_WEIGHT * max(best_rival("centre"), STRANGER_COSINE)
+    return lead + 0.4 * wording + 0.2 * described >= SURE
+
+
+def _examples(card: Card) -> list[frozenset[str]]:
+    texts = [*card.examples, *(text for skill in card.skills for text in skill.examples)]
+    return [frozenset(terms(text)) for text in texts]
+
+
+def _quotes(asked: frozenset[str], card: Card) -> bool:
+    """The request has the very terms of one of the card's examples."""
+    return bool(asked) and asked in _examples(card)
+
+
+def _is_coincidence(clause: Clause, card: Card) -> bool:
+    """Only one of several words is on the card, and that is too little to act on.
+
+    One word does if several examples use it. Unless the agent needs approval, it also does if
+    the agent is repeatable, or has the word in its name and in half of any examples.
+    """
+    words = {frozenset(terms(word)) - _VAGUE for word in content_words(clause.words)} - {
+        frozenset()
+    }
+    known = [word for word in words if word & card_terms(card)]
+    if len(known) != 1 or len(words) == 1:
+        return False
+    examples = _examples(card)
+    uses = sum(bool(known[0] & example) for example in examples)
+    called = known[0] & name_terms(card) and 2 * uses >= len(examples)
+    return uses < 2 and (card.approval or not (card.repeatable or called))
 
 
 def for_files(found: Match, files: Sequence[FileRef]) -> Match:
