@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import inspect
-import secrets
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -41,8 +40,8 @@ _STOPPING: Final = "Its worker stopped."
 class Attempt:
     def __init__(self, post: Post, request: StepRequest, ack: str, redelivered: bool) -> None:
         self.request = request
-        self.token = secrets.token_hex(8)
-        self.loop = asyncio.get_running_loop()
+        self.token = post.new_token()
+        self.loop = post.loop
         self.report = Report()
         self.context_tokens = post.bus.settings.context_tokens
         self.stopped: str | None = None
@@ -64,10 +63,9 @@ class Attempt:
         self._verdict: asyncio.Event | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._news = self._in_handler = False
-        self._runner: asyncio.Task[Any] | None = None
+        self.runner: asyncio.Task[Any] | None = None
 
     async def run(self) -> None:
-        self._runner = asyncio.current_task()
         if self.withdrawn and self.ack:
             self._post.outbox.acknowledge(self.ack)
             await self._work()
@@ -132,8 +130,8 @@ class Attempt:
         return await value if inspect.isawaitable(value) else value
 
     def _interrupted(self) -> dict[str, Any]:
-        assert self._runner
-        self._runner.uncancel()
+        assert self.runner
+        self.runner.uncancel()
         agent = self._post.agent
         fields = outcome.raised(RetryLater(self.stopped or "", 0), agent.card.name)
         if not (agent.card.repeatable or agent.resumable):
@@ -263,8 +261,8 @@ class Attempt:
 
     def stop(self, reason: str = _STOPPING) -> None:
         first, self.stopped = self.stopped is None, reason
-        if self._in_handler and self._runner and (first or reason == _STOPPING):
-            self._runner.cancel()
+        if self._in_handler and self.runner and (first or reason == _STOPPING):
+            self.runner.cancel()
         if self._verdict:
             self._verdict.set()
 

@@ -72,7 +72,7 @@ class Host:
         It replaces an agent of the same name, whose running steps go on to their end.
         """
         bus = self._bus
-        post = Post(agent, bus, self._outbox, f"{os.getpid()}-{secrets.token_hex(4)}")
+        post = Post(agent, bus, self._outbox, f"{os.getpid()}-{secrets.token_hex(6)}")
         post.online = online
         hosted = _Hosted(post)
         while not await self._announce(post):
@@ -125,14 +125,15 @@ class Host:
             return
         attempt = Attempt(hosted.post, request, message.reply, redelivered(message))
         hosted.post.attempts[attempt.token] = attempt
-        hosted.running.add(asyncio.create_task(self._run(hosted, attempt)))
+        attempt.runner = hosted.post.loop.create_task(self._run(hosted, attempt))
+        hosted.running.add(attempt.runner)
 
     async def _run(self, hosted: _Hosted, attempt: Attempt) -> None:
         try:
             await attempt.run()
         finally:
             del hosted.post.attempts[attempt.token]
-            hosted.running.discard(asyncio.current_task())
+            hosted.running.discard(attempt.runner)
             for puller in hosted.pullers:
                 puller.poke()
 

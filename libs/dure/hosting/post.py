@@ -1,7 +1,9 @@
 """One agent as one worker hosts it."""
 
+import asyncio
 import inspect
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from typing import TYPE_CHECKING
 
 from dure.bus import Bus
@@ -26,3 +28,8 @@ class Post:
         self.attempts: dict[str, Attempt] = {}
         """By token."""
         self.online = True
+        self.loop = asyncio.get_running_loop()
+        self._deliveries = count()
+
+    def new_token(self) -> str:
+        return f"{self.worker}-{next(self._deliveries)}"

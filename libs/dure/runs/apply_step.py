@@ -23,7 +23,7 @@ def apply_to_step(run: Run, step: Step, fact: f.StepFact) -> None:
     if step.blocked:
         _unblock(run, step, fact)
     _HANDLERS[kind](run, step, fact)
-    graph.move(run, step, status, passable=isinstance(fact, f.StepSkipped) and fact.passable)
+    graph.move(run, step, status, passable=type(fact) is f.StepSkipped and fact.passable)
 
 
 def _unblock(run: Run, step: Step, fact: f.StepFact) -> None:

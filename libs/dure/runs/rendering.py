@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from dure.events.base import as_text
-from dure.events.templates import Lookup, Reference, descend, expand_value
+from dure.events.templates import Lookup, Reference, descend, expand_value, is_plain
 from dure.events.values import FileRef, excerpt
 from dure.runs.state import Run, Step
 from dure.sdk.prompt import without_echo
@@ -45,7 +45,7 @@ def step_input(source: Source, step: Step) -> Any:
     while step.role == "fallback" and step.parent:
         step = source.run.steps[step.parent]
     template = step.spec.input
-    if step.role in ("delegate", "handoff") or (type(template) is str and "{{" not in template):
+    if step.role in ("delegate", "handoff") or is_plain(template):
         return template
     return expand_value(template, lookup(source, step))
 

@@ -33,7 +33,7 @@ def run_changes(run: Run, due_at: float | None) -> Row:
     return (
         run.id,
         run.seq,
-        run.status.value,
+        run.status,
         due_at,
         ended.at if ended else None,
         run.changed_at if ended else None,
@@ -72,7 +72,7 @@ def step_row(run: Run, step: Step) -> Row:
         run.id,
         step.id,
         step.agent if step.attempt else safe_text(step.agent),
-        step.status.value,
+        step.status,
         step.attempt,
         waits,
         step.changed_at,

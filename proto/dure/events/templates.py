@@ -12,7 +12,7 @@ from operator import eq, ge, gt, le, lt, ne
 from typing import Any, Final
 from unicodedata import normalize
 
-from dure.events.base import as_text
+from dure.events.base import as_text, encode
 from dure.events.errors import Invalid, TooLarge
 from dure.events.limits import EXPANDED_CHARS, NESTING_LEVELS
 
@@ -70,6 +70,14 @@ def _literal(text: str) -> str:
             f"{{{{step.output}}}}, or write {_ESCAPE} for two literal braces."
         )
     return text
+
+
+def is_plain(template: Any) -> bool:
+    """A quick test that most inputs pass: no reference, and too small to be nested too deeply."""
+    if type(template) is str:
+        return _OPEN not in template
+    data = encode(template)
+    return b"{{" not in data and data.count(b"{") + data.count(b"[") <= NESTING_LEVELS
 
 
 def references(template: Any, depth: int = 0) -> Iterator[Reference]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Final
 from unicodedata import normalize
@@ -11,7 +12,14 @@ from msgspec.structs import replace
 from dure.events.errors import Invalid, suggest
 from dure.events.limits import NAME_CHARS, PLAN_STEPS, refuse_deep
 from dure.events.plans import AUTO, LEAD, USER, Check, Plan, PlanStep
-from dure.events.templates import ATTRIBUTES, BUILT_IN, BadTemplate, parse_condition, references
+from dure.events.templates import (
+    ATTRIBUTES,
+    BUILT_IN,
+    BadTemplate,
+    is_plain,
+    parse_condition,
+    references,
+)
 
 _STEP_ID: Final = re.compile(rf"[^\W_][\w-]{{0,{NAME_CHARS - 1}}}")
 
@@ -51,8 +59,7 @@ def answer_sources(answer: str) -> list[str]:
     return [reference[0] for reference in references(answer) if reference[0] not in BUILT_IN]
 
 
-def _nfc(name: str) -> str:
-    return normalize("NFC", name)
+_nfc = partial(normalize, "NFC")
 
 
 def _ids(plan: Plan) -> dict[str, int]:
@@ -115,7 +122,8 @@ def _dependencies(step: PlanStep, previous: str | None, ids: Collection[str]) ->
     else:
         after = [_known(_nfc(other), f"Step {step.id!r}", ids) for other in step.after]
     who, has_item = f"Step {step.id!r}", step.for_each is not None
-    after += _referred(step.input, who, ids, has_item=has_item)
+    if not is_plain(step.input):
+        after += _referred(step.input, who, ids, has_item=has_item)
     if step.scope or step.action or step.revision:
         after += _referred([step.scope, step.action, step.revision], who, ids, has_item=has_item)
     if step.when is not None:

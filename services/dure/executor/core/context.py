@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Final
 from unicodedata import normalize
 
@@ -23,7 +24,7 @@ def whole(step: Step) -> StepResult:
     step.as_dependency = StepResult(
         step.id,
         step.owner or step.agent,
-        step.status.value,
+        step.status,
         step.spec.title,
         result.output if result else None,
         result.summary if result else None,
@@ -38,7 +39,7 @@ def brief(step: Step, distance: int = 1) -> StepResult:
     return StepResult(
         step.id,
         step.owner or step.agent,
-        step.status.value,
+        step.status,
         step.spec.title,
         summary=rendering.summary(step) if step.result else None,
         error=step.error,
@@ -71,7 +72,7 @@ def results(run: Run, step: Step) -> tuple[StepResult, ...]:
     seen, room = set(direct), _SUMMARIES_MAX
     for distance in range(2, _LEVELS_BEFORE + 2):
         before = []
-        for name in (name for other in level for name in other.spec.after or ()):
+        for name in chain.from_iterable([other.spec.after or () for other in level]):
             if name not in seen:
                 seen.add(name)
                 before.append(run.steps[name])

@@ -102,8 +102,11 @@ def _review_changed(d: Decision) -> list[Lookup]:
     while run.dirty:
         changed, run.dirty = run.dirty, {}
         for name in changed:
+            step = run.steps[name]
+            run.timers.pop(name, None)
             try:
-                _review(d, run.steps[name])
+                if not step.passes or run.holdings or step.lingering:
+                    _review(d, step)
             except Missing as missing:
                 stalled[name] = missing.lookup
     run.dirty = dict.fromkeys(stalled)
@@ -111,7 +114,6 @@ def _review_changed(d: Decision) -> list[Lookup]:
 
 
 def _review(d: Decision, step: Step) -> None:
-    d.run.timers.pop(step.id, None)
     if d.run.holdings:
         keys.release_unused(d, step)
     if step.lingering:
@@ -122,8 +124,10 @@ def _review(d: Decision, step: Step) -> None:
         return
     if (d.run.stopping or step.superseded) and failures.wind_down(d, step):
         return
-    with failures.failing(d, step):
+    try:
         _review_open(d, step)
+    except DureError as error:
+        failures.fail(d, step, str(error), replace=False)
 
 
 def _review_open(d: Decision, step: Step) -> None:

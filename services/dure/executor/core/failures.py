@@ -1,6 +1,5 @@
 """How a step ends: success, retry, fallback, `on_failure`, an unknown outcome, or a cancel."""
 
-from types import TracebackType
 from typing import Final
 from zlib import crc32
 
@@ -8,7 +7,6 @@ from msgspec.structs import replace as changed
 
 from dure.events import facts as f
 from dure.events.cards import PLANNER
-from dure.events.errors import DureError
 from dure.events.plans import AUTO, PlanStep
 from dure.events.subjects import agent_token
 from dure.events.values import Result
@@ -89,23 +87,6 @@ def fail(d: Decision, step: Step, error: str, *, replace: bool = True) -> None:
             stop(d, f"Step {step.id!r} failed: {error}")
         elif step.role == "planned" and run.failures >= d.settings.failures_max:
             stop(d, f"{run.failures} steps have failed. The last was {step.id!r}: {error}")
-
-
-class failing:
-    """Fails the step if the block raises an error that is meant for users."""
-
-    __slots__ = ("d", "step")
-
-    def __init__(self, d: Decision, step: Step) -> None:
-        self.d, self.step = d, step
-
-    def __enter__(self) -> None:
-        return None
-
-    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> bool:
-        if isinstance(error, DureError):
-            fail(self.d, self.step, str(error), replace=False)
-        return isinstance(error, DureError)
 
 
 def refuse(d: Decision, step: Step, code: str, reason: str) -> None:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from dure.events import facts as f
 from dure.events.cards import Profile
+from dure.events.errors import DureError
 from dure.events.subjects import agent_token
 from dure.events.values import Result
 from dure.events.views import Status
@@ -32,8 +33,10 @@ def take(d: Decision, sender: str, receipt: Receipt) -> None:
     elif step.blocked and receipt.status in _OPEN and d.now >= leases.deadline(d, step):
         _stop(d, sender, receipt, "The step has timed out.", withdrawn=True)
     else:
-        with failures.failing(d, step):
+        try:
             _accept(d, step, sender, receipt)
+        except DureError as error:
+            failures.fail(d, step, str(error), replace=False)
         if receipt.confirm:
             _confirm(d, step, sender, receipt)
 

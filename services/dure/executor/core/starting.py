@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from dure.events import facts as f
 from dure.events.base import as_text, encode
 from dure.events.cards import RESERVED_NAMES, Card
+from dure.events.errors import DureError
 from dure.events.limits import INLINE_BYTES
 from dure.events.plans import USER
 from dure.events.templates import holds
@@ -42,7 +43,7 @@ def review_pending(d: Decision, step: Step) -> None:
         return
     if step.doomed:
         d.record(f.StepSkipped(step.id, "A step that it needs did not succeed."))
-    elif step.unmet or _put_off(d, step):
+    elif step.unmet or (d.rendered_bytes and _put_off(d, step)):
         return
     elif step.retried and step.retried.not_before > d.now:
         d.wake(step.id, step.retried.not_before)
@@ -64,8 +65,10 @@ def admit_parked(d: Decision) -> None:
     while run.parked and not (frozen(run) or run.dirty) and (not limit or run.busy < limit):
         step = run.steps[run.parked[0][1]]
         if step.status is Status.PENDING and not (step.begun or step.unmet or _put_off(d, step)):
-            with failures.failing(d, step):
+            try:
                 start(d, step)
+            except DureError as error:
+                failures.fail(d, step, str(error), replace=False)
         heappop(run.parked)
 
 
@@ -172,6 +175,7 @@ def _request(d: Decision, step: Step, queue: str, work: Work, digest: str | None
         )
     )
     _send(d, step, work, again=False)
+    del run.dirty[step.id]  # All that is left to do is to watch that it arrives.
 
 
 def _contract(d: Decision, step: Step) -> Contract | None:
@@ -200,6 +204,7 @@ def _send(d: Decision, step: Step, work: Work, *, again: bool) -> None:
         request = requests.build(d, step, agent, work, again or requested.claim)
         _dispatch(d, step, request, requested.queue)
     step.resend_at = d.now + min(max(d.now - requested.at, _RESEND_S), _RESEND_MAX_S)
+    d.wake(step.id, step.resend_at)
 
 
 def _dispatch(d: Decision, step: Step, request: StepRequest, queue: str) -> None:
@@ -246,7 +251,6 @@ def review_requested(d: Decision, step: Step) -> None:
     if step.held:
         d.record(replace(requested))
     _send(d, step, work, again=True)
-    d.wake(step.id, step.resend_at)
 
 
 def resend_all(d: Decision) -> None:
