@@ -20,7 +20,7 @@ from dure.search.text import content_words, terms
 CANDIDATES: Final = 20
 DEPTH: Final = 10
 """Hits taken from each search."""
-SURE: Final = 0.385
+SURE: Final = 0.335
 """The evidence at which an agent starts unasked. Raising it means more questions."""
 SURE_BY_WORDS: Final = 0.17
 """The same, where search runs on keywords alone."""
@@ -131,7 +131,8 @@ def is_sure(found: Match, planned: Collection[str]) -> bool:
     if _quotes(asked, hit.card) and not any(_quotes(asked, other.card) for other in rivals):
         return True
     by_words = not _is_coincidence(found.clause, hit.card)
-    wording, coverage = hit.parts.get("wording", 0.0), hit.parts.get("coverage", 0.0)
+    wording = hit.parts.get("wording", 0.0) - RIVAL_WEIGHT * best_rival("wording")
+    coverage = hit.parts.get("coverage", 0.0)
     alone = not best_rival("coverage")
     # A card with examples has shown what it means by its name: "order" need not take pizzas.
     name_will_do = coverage == 1 or not _examples(hit.card)
@@ -139,11 +140,10 @@ def is_sure(found: Match, planned: Collection[str]) -> bool:
     if by_name and alone and is_plausible(hit):
         return True
     if "centre" not in hit.parts:
-        lead = wording - RIVAL_WEIGHT * best_rival("wording")
-        return by_words and (lead >= SURE_BY_WORDS or (alone and coverage >= 0.25))
+        return by_words and (wording >= SURE_BY_WORDS or (alone and coverage >= 0.25))
     described = len(asked & purpose_terms(hit.card)) / max(len(asked), 1)
-    lead = hit.parts["centre"] - RIVAL_WEIGHT * max(best_rival("centre"), STRANGER_COSINE)
-    return lead + 0.4 * wording + 0.2 * described >= SURE
+    meaning = hit.parts["centre"] - RIVAL_WEIGHT * max(best_rival("centre"), STRANGER_COSINE)
+    return meaning + 0.4 * wording + 0.2 * described >= SURE
 
 
 def _examples(card: Card) -> list[frozenset[str]]:
