@@ -75,8 +75,17 @@ async def deployment(nats, postgres, *services, environment=None, **changes):
         )
         async with Processes(settings, [AGENTS], **environment or {}) as processes:
             await processes.start(*services)
+            await _at_rest(processes.all)
             async with Client(settings) as client:
                 yield SimpleNamespace(settings=settings, processes=processes, client=client)
+
+
+async def _at_rest(servers):
+    """Services go on loading in the background after they are ready."""
+    used = 0.0
+    while (now := sum(map(cpu_s, servers))) - used > 0.05:
+        used = now
+        await asyncio.sleep(0.5)
 
 
 @asynccontextmanager
