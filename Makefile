@@ -5,7 +5,7 @@ UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 PIP_INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make pins" pyproject.toml --extra server
-WORKERS ?= 2
+WORKERS ?= 4
 export REPO
 
 .PHONY: help install demo test lint format sim chaos bench test-model pins servers

@@ -66,7 +66,7 @@ steps = Table(
     Column("team", SafeText),
     Column("since", Double, nullable=False, comment="When its row last changed"),
     Column("created_at", Double, nullable=False, comment="Of its run"),
-    Index("steps_by_agent", "agent", "created_at"),
+    Index("steps_by_agent", "agent", "created_at", "run_id"),
     _partial("steps_by_team", "team", "created_at", where="team IS NOT NULL"),
     _partial("steps_waiting", "waits", "since", where="waits IS NOT NULL"),
 )

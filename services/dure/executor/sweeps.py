@@ -13,8 +13,8 @@ from dure.executor.outages import outages_tolerated
 from dure.store import due, guards
 from dure.store.db import Store
 
-_EVERY_S: Final = 1.0
-_RUNS_MAX: Final = 2_000
+_EVERY_S: Final = 2.0
+_RUNS_MAX: Final = 4_000
 _ADOPTED_MAX: Final = 100_000
 _ADOPT_S: Final = 60.0
 """A run with work under way is always due within this time."""

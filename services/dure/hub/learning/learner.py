@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 RUNS_A_BATCH: Final = 100
 TASKS_A_BATCH: Final = 100
 """Only a batch's last tasks are embedded and remembered. Every outcome counts."""
-IDLE_S: Final = 1.0
+IDLE_S: Final = 5.0
 BUSY_S: Final = 0.1
 """The time between looks, when nothing is being routed and when something is."""
 LATE_S: Final = 1.0

@@ -247,7 +247,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "id"),
     )
     with op.batch_alter_table("steps", schema=None) as batch_op:
-        batch_op.create_index("steps_by_agent", ["agent", "created_at"], unique=False)
+        batch_op.create_index("steps_by_agent", ["agent", "created_at", "run_id"], unique=False)
         batch_op.create_index(
             "steps_by_team",
             ["team", "created_at"],
