@@ -12,10 +12,9 @@ from tests.bench.with_dure import cpu_s, deployment, keep_busy, outputs, over_th
 
 
 def memory_mb(dure):
-    return {
-        one.name: round(psutil.Process(one.pid).memory_info().rss / 1e6)
-        for one in dure.processes.all
-    }
+    """Without pages of files, which the system drops and reads again as it likes."""
+    used = {one.name: psutil.Process(one.pid).memory_info() for one in dure.processes.all}
+    return {name: round((it.rss - getattr(it, "shared", 0)) / 1e6) for name, it in used.items()}
 
 
 async def _us_per_step(client, steps):

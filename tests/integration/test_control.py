@@ -189,3 +189,14 @@ async def test_a_message_that_cannot_be_applied_holds_up_nothing(dure, monkeypat
     monkeypatch.undo()
     await dure.bus.send(row.subject, row.payload)
     assert (await poisoned.result()).answer == "poison"
+
+
+async def test_commands_get_past_an_executor_that_is_frozen(dure):
+    async def never_answers(_):
+        """Like a frozen replica, it stays in the queue group."""
+
+    run = await start(dure, {"id": "a", "agent": "echo"})
+    async with dure.bus.subscribed(dure.bus.subjects.commands("*"), never_answers, queue="dure"):
+        await dure.bus.nats.flush()
+        views = await asyncio.gather(*(run.read() for _ in range(8)))
+    assert {view.id for view in views} == {run.id}

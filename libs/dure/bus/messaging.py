@@ -115,9 +115,19 @@ class Bus:
             yield
 
     async def call(
-        self, subject: str, message: object, kind: type[T] | Any, timeout_s: float = 10.0
+        self,
+        subject: str,
+        message: object,
+        kind: type[T] | Any,
+        timeout_s: float = 10.0,
+        *,
+        again_s: float | None = None,
     ) -> T:
-        """Waits for a service that is not up yet, and raises the error that it answers with."""
+        """Waits for a service that is not up yet, and raises the error that it answers with.
+
+        With `again_s`, a call that is safe to repeat is sent that often until it is served, as
+        it may have gone to a replica that is frozen.
+        """
         data = encode(message)
         if len(data) > self.message_bytes:
             raise TooLarge(
@@ -127,10 +137,10 @@ class Bus:
         trace = {"traceparent": traceparent} if traceparent else None
         try:
             async with asyncio.timeout(timeout_s):
-                body, headers = await self.exchange(subject, data, trace)
+                body, headers = await self.exchange(subject, data, trace, again_s)
                 while headers.get("Status") == _NOBODY:
                     await asyncio.sleep(0.05)
-                    body, headers = await self.exchange(subject, data, trace)
+                    body, headers = await self.exchange(subject, data, trace, again_s)
         except TimeoutError:
             raise Unavailable(
                 f"No service answered on {subject} within {timeout_s:g} s. Run `dure doctor`."
@@ -140,14 +150,20 @@ class Bus:
         return decode(body, kind)
 
     async def exchange(
-        self, subject: str, data: bytes, headers: dict[str, str] | None = None
+        self,
+        subject: str,
+        data: bytes,
+        headers: dict[str, str] | None = None,
+        again_s: float | None = None,
     ) -> tuple[bytes, dict[str, str]]:
-        """One request and its reply's body and headers. The caller sets the deadline."""
+        """A request and the body and headers of its first reply. The caller sets the deadline."""
         inbox = f"{self._inbox}.{next(self._numbers)}"
         self._calls[inbox] = asyncio.get_running_loop().create_future()
         try:
-            await self.send(subject, data, inbox, headers)
-            return await self._calls[inbox]
+            while not self._calls[inbox].done():
+                await self.send(subject, data, inbox, headers)
+                await asyncio.wait([self._calls[inbox]], timeout=again_s)
+            return self._calls[inbox].result()
         finally:
             del self._calls[inbox]
 

@@ -1,10 +1,9 @@
 """Submits runs and steers them, over NATS."""
 
-import asyncio
 import copy
 import secrets
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Final, Self
 
@@ -28,7 +27,8 @@ from dure.sdk.watching import Watch
 from dure.settings import Settings, load_settings
 from dure.telemetry import spans
 
-_COMMAND_TRIES: Final = 4
+_COMMAND_S: Final = 30.0
+_AGAIN_S: Final = 1.5
 
 
 class Client:
@@ -133,11 +133,7 @@ class Client:
     async def command(self, command: commands.Command, kind: Any) -> Any:
         """Every command is safe to repeat, so one outlives the executor that took it."""
         subject = self.bus.subjects.commands(self.principal)
-        for _ in range(_COMMAND_TRIES - 1):
-            with suppress(Unavailable):
-                return await self.bus.call(subject, command, kind, timeout_s=4)
-            await asyncio.sleep(0.2)
-        return await self.bus.call(subject, command, kind, timeout_s=15)
+        return await self.bus.call(subject, command, kind, _COMMAND_S, again_s=_AGAIN_S)
 
     async def agents(self) -> tuple[AgentRecord, ...]:
         subject = self.bus.subjects.hub(self.principal)
