@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from typing import Final
 
 import nats.errors
 from nats.aio.msg import Msg
@@ -14,6 +15,8 @@ from dure.bus.messaging import Bus
 from dure.bus.streams import provision
 
 log = logging.getLogger(__name__)
+
+_GRACE_S: Final = 0.3
 
 
 class Puller:
@@ -36,7 +39,7 @@ class Puller:
         self._expires_s = expires_s
         self._inbox = bus.nats.new_inbox()
         self._pulls = self._owed = 0
-        self._doubt = True
+        self._doubt, self._silent = True, False
         self._wake = asyncio.Event()
         self.ready = asyncio.Event()
         self.steady_since = 0.0
@@ -71,8 +74,9 @@ class Puller:
                 b'{"batch":%d,"expires":%d}' % (room, self._expires_s * 1e9),
                 f"{self._inbox}.{self._pulls}",
             )
-        if not await wait_until(self._wake, self._expires_s + 1) and self._owed > 0:
-            self._reset()
+        if not await wait_until(self._wake, self._expires_s + _GRACE_S) and self._owed > 0:
+            # The server drops the odd expired pull without a word, so one proves nothing.
+            self._doubt, self._silent, self._owed = self._silent, True, 0
 
     async def _ensure_consumer(self) -> None:
         failures = 0
@@ -91,6 +95,7 @@ class Puller:
         self.ready.set()
 
     async def _on_message(self, message: Msg) -> None:
+        self._silent = False
         if message.reply:
             self._owed -= 1
             self._deliver(message)
