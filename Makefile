@@ -7,6 +7,8 @@ COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-anno
 	--custom-compile-command "make pins" pyproject.toml --extra server
 WORKERS ?= 4
 export REPO
+# Tests and benchmarks build environments of their own with uv.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: help install demo test lint format sim chaos bench test-model pins servers
 

@@ -19,12 +19,13 @@ SKEWED_MS = 600
 
 def peers_python():
     """The peers have an environment of their own."""
-    folder, uv = ROOT / ".venv-peers", ROOT / ".tools/bin/uv"
-    uv = uv if uv.exists() else "uv"
-    subprocess.run([uv, "venv", "-q", "--allow-existing", "-p", sys.executable, folder], check=True)
+    folder = ROOT / ".venv-peers"
+    subprocess.run(
+        ["uv", "venv", "-q", "--allow-existing", "-p", sys.executable, folder], check=True
+    )
     needs = Path(__file__).parent / "peers/requirements.txt"
     subprocess.run(
-        [uv, "pip", "install", "-q", "-p", folder / "bin/python", "-r", needs], check=True
+        ["uv", "pip", "install", "-q", "-p", folder / "bin/python", "-r", needs], check=True
     )
     return folder / "bin/python"
 
