@@ -62,6 +62,8 @@ async def test_the_revisions_add_up_to_the_tables_in_the_code(database):
     migrate.all_tables()
     async with untouched(database) as store:
         async with store.write() as connection:
+            if store.postgres:  # As `upgrade` does: Alembic may pause between statements.
+                await connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
             assert await connection.run_sync(differences) == []
         await migrate.check(store)
 
