@@ -6,8 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from dure.events.base import encode
-from dure.events.facts import CheckpointSaved
-from tests.support.a2a_servers import RemoteProcess, old_python
+from tests.support.a2a_servers import RemoteProcess, old_python, task_recorded
 from tests.support.processes import Processes
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -36,12 +35,8 @@ async def test_a_multi_turn_task_with_a_file_survives_its_workers(settings, pyth
         run = await stack.client.submit("report", plan=PLAN, files=[notes])
 
         async def kill_worker_while_remote_holds(turn):
-            async def recorded():
-                saves = [fact for fact in await run.journal() if isinstance(fact, CheckpointSaved)]
-                return len(saves) >= 2
-
             await remote.holds(turn)
-            await until(recorded)
+            await task_recorded(settings, run)
             attempt = (await run.read()).steps[0].attempt
             await worker.restart()
 

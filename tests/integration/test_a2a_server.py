@@ -15,9 +15,8 @@ from a2a.helpers import new_data_part
 from msgspec.structs import replace
 
 from dure.a2a import plain
-from dure.events.facts import CheckpointSaved
 from dure.sdk import Ask, Fail, Field, Output, agent
-from tests.support.a2a_servers import old_python, remote_agent
+from tests.support.a2a_servers import old_python, remote_agent, task_recorded
 from tests.support.servers import free_port
 from tests.support.stack import Stack, fresh_settings, gateway_client
 from tests.support.waiting import until
@@ -239,11 +238,7 @@ async def test_canceling_a_run_cancels_its_remote_task(settings, tmp_path):
         async with Stack(settings, *SERVICES, "worker", agents=[definition]) as stack:
             await stack.client.remember("My passport number is M123.")
             run = await stack.client.submit("hold", plan=plan_for("far"))
-
-            async def recorded():
-                return sum(type(fact) is CheckpointSaved for fact in await run.journal()) == 2
-
-            await until(recorded)
+            await task_recorded(settings, run)
             await run.cancel()
             await until(lambda: script.canceled)
 

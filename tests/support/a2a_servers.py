@@ -7,6 +7,9 @@ from pathlib import Path
 
 import httpx
 
+from dure.events.facts import CheckpointSaved
+from dure.store.db import open_store
+from dure.store.runs import read_journal
 from tests.support.asgi import serving
 from tests.support.servers import Process, free_port
 from tests.support.waiting import until
@@ -19,6 +22,18 @@ def remote_agent(port=None, **options):
     from tests.support.a2a_remote import application
 
     return serving(lambda url: application(url, **options), port)
+
+
+async def task_recorded(settings, run):
+    """Returns once the run's journal has the id of the remote task."""
+    async with open_store(settings) as store:
+
+        async def recorded():
+            facts = await read_journal(store, run.id)
+            saved = [fact.checkpoint for fact in facts if type(fact) is CheckpointSaved]
+            return any(checkpoint.output.get("task_id") for checkpoint in saved)
+
+        await until(recorded)
 
 
 def old_python(cache):
