@@ -1,5 +1,5 @@
 import { call, post, upload } from "./api.js";
-import { refresh, start } from "./live.js";
+import { leave, refresh, start } from "./live.js";
 
 const filled = (data) => Object.fromEntries([...data].filter(([, value]) => value !== ""));
 
@@ -11,7 +11,7 @@ const actions = {
   },
   async signout(form) {
     await call("DELETE", form.action);
-    location.assign("/signin");
+    leave("/signin");
   },
   discard: (form) => call("DELETE", form.action),
   post: (form, data) => post(form.getAttribute("action"), filled(data)),

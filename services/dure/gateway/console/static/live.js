@@ -1,7 +1,7 @@
 // Keeps a page current. The server renders it again, and the regions that changed are swapped.
 const rendered = new Map();
 const partial = new Map();
-let source, loading, again;
+let source, loading, again, leaving;
 
 function remember() {
   for (const region of document.querySelectorAll("[data-region]")) {
@@ -26,6 +26,7 @@ function swap(region, fresh) {
 async function load() {
   const address = location.href;
   const response = await fetch(address);
+  if (leaving) return;
   if (response.redirected) return location.reload();
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok || address !== location.href) return;
@@ -55,6 +56,12 @@ export function refresh() {
     loading = null;
   })();
   return loading;
+}
+
+// A refresh that found the session gone would otherwise reload this page in its place.
+export function leave(address) {
+  leaving = true;
+  location.assign(address);
 }
 
 function showPartial() {
