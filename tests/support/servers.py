@@ -11,8 +11,9 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -20,19 +21,45 @@ import psutil
 from dure.cli.local.nats_server import find_nats_server, nats_config
 from tests.support.waiting import block_until
 
-_ports = random.SystemRandom()
-_given_out = set()
+_BLOCK = 100
+
+
+def _bound(port):
+    """A socket that holds the port, or None if it is taken."""
+    holder = socket.socket()
+    try:
+        holder.bind(("127.0.0.1", port))
+    except OSError:
+        holder.close()
+        return None
+    return holder
+
+
+def _own_ports():
+    """A process owns a block of ports by holding its first one, until it ends.
+
+    A port may lie unbound for seconds, before its server starts and while it restarts, so a probe
+    alone would let two test processes pick the same one.
+    """
+    blocks = range(10_000, 32_000, _BLOCK)
+    with ExitStack() as held:
+        for first in random.SystemRandom().sample(blocks, len(blocks)):
+            if holder := _bound(first):
+                held.enter_context(holder)
+                yield from range(first + 1, first + _BLOCK)
+
+
+_ports = _own_ports()
+_picking = threading.Lock()
 
 
 def free_port():
     """From below the ephemeral range, so no outgoing connection takes it while a server is down."""
-    while True:
-        port = _ports.randrange(10_000, 32_000)
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port))
-            if port not in _given_out:
-                _given_out.add(port)
-                return port
+    with _picking:
+        while not (probe := _bound(port := next(_ports))):
+            continue
+    probe.close()
+    return port
 
 
 class Process:
