@@ -1,5 +1,6 @@
 """Remote A2A agents for tests: in the test's event loop, or as processes of either SDK."""
 
+import fcntl
 import subprocess
 import sys
 import tempfile
@@ -40,15 +41,21 @@ def old_python(cache):
     """An interpreter with a2a-sdk 0.3, which cannot share an environment with 1.x."""
     folder = cache.mkdir("a2a-sdk-0.3")
     python, built = folder / "env" / "bin" / "python", folder / "built"
-    if not (built.exists() and python.exists()):
-        with tempfile.TemporaryDirectory() as outside_the_project:
-            for command in (
-                ["venv", "--clear", "--python", sys.executable, folder / "env"],
-                ["pip", "install", "--compile-bytecode", "--python", python, OLD_SDK, "uvicorn"],
-            ):
-                subprocess.run(["uv", "--quiet", *command], check=True, cwd=outside_the_project)
-        built.touch()
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Test processes share the cache.
+        if not (built.exists() and python.exists()):
+            _install_old_sdk(folder / "env", python)
+            built.touch()
     return python
+
+
+def _install_old_sdk(environment, python):
+    with tempfile.TemporaryDirectory() as outside_the_project:
+        for command in (
+            ["venv", "--clear", "--python", sys.executable, environment],
+            ["pip", "install", "--compile-bytecode", "--python", python, OLD_SDK, "uvicorn"],
+        ):
+            subprocess.run(["uv", "--quiet", *command], check=True, cwd=outside_the_project)
 
 
 class RemoteProcess(Process):
@@ -60,7 +67,7 @@ class RemoteProcess(Process):
 
     async def __aenter__(self):
         self.spawn()
-        self._http = httpx.AsyncClient(base_url=self.url, trust_env=False)
+        self._http = httpx.AsyncClient(base_url=self.url, timeout=60, trust_env=False)
         return self
 
     async def __aexit__(self, *_):
