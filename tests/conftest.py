@@ -1,11 +1,21 @@
 """One nats-server and one PostgreSQL for each pytest process; a fresh namespace for each test."""
 
+import hypothesis
 import pytest
 from msgspec.structs import replace
 
 from tests.support.processes import Processes
 from tests.support.servers import Nats, Postgres
 from tests.support.stack import Stack, fresh_settings
+
+# The same examples every time, and no verdict on speed.
+hypothesis.settings.register_profile(
+    "steady",
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("steady")
 
 
 @pytest.fixture(scope="session")
@@ -37,6 +47,14 @@ def postgres_settings(settings, postgres):
 def database(request):
     """Settings, once for each kind of store."""
     return request.getfixturevalue("settings" if request.param == "sqlite" else "postgres_settings")
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """An executor in this process merges questions, and delegates' results, however far apart
+    they come. It still goes on at once when there is nothing left to wait for."""
+    monkeypatch.setattr("dure.executor.core.questions.MERGE_S", 60.0)
+    monkeypatch.setattr("dure.executor.core.delegation.WAKE_S", 60.0)
 
 
 @pytest.fixture

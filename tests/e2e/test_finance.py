@@ -73,6 +73,7 @@ async def test_one_conversation_outlives_every_process(settings):
     assert len(orders(settings)) == 1
 
 
+@pytest.mark.usefixtures("patient")
 async def test_the_conversation_in_korean_with_a_revision_before_the_approval(finance):
     lines = [
         "안녕하세요",

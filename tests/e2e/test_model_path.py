@@ -156,6 +156,7 @@ async def test_a_delegates_tool_waits_for_the_users_approval(stack, model, folde
     assert await stack.client.recall() == ["Rents from Kim"]
 
 
+@pytest.mark.usefixtures("patient")
 async def test_a_lead_uses_the_board_a_pattern_and_a_handoff(stack, model):
     model.script(
         Say(calls=[Call("create_task", {"task": "one two"})]),

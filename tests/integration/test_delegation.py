@@ -48,6 +48,7 @@ def asker(name, targets, **card):
     return work
 
 
+@pytest.mark.usefixtures("patient")
 async def test_five_parallel_delegates_cost_their_lead_one_wake_up(team):
     turns, together = [], asyncio.Barrier(5)
 

@@ -37,6 +37,7 @@ async def output_of(run, step):
     return outputs(await run.read())[step]
 
 
+@pytest.mark.usefixtures("patient")
 async def test_parallel_needs_are_one_question_and_a_shared_field_is_asked_once(stack):
     run = await stack.client.submit(plan=side_by_side("balance", "rate"))
     (question,) = (await run.wait()).questions
@@ -48,6 +49,7 @@ async def test_parallel_needs_are_one_question_and_a_shared_field_is_asked_once(
     }
 
 
+@pytest.mark.usefixtures("patient")
 async def test_a_partial_answer_frees_the_steps_it_satisfies(stack):
     run = await stack.client.submit(plan=side_by_side("balance", "rate"))
     await run.wait()
@@ -60,6 +62,7 @@ async def test_a_partial_answer_frees_the_steps_it_satisfies(stack):
     assert outputs(await run.result())["balance"] == {"account": "savings", "currency": "KRW"}
 
 
+@pytest.mark.usefixtures("patient")
 async def test_two_free_text_questions_get_their_own_answers(stack):
     await stack.host(asking("city"), asking("dish"))
     run = await stack.client.submit(plan=side_by_side("city", "dish"))

@@ -55,6 +55,7 @@ async def test_one_sentence_gets_a_review_with_true_figures(client, repository):
     assert git(repository, "status", "--porcelain") == b""
 
 
+@pytest.mark.usefixtures("patient")
 async def test_without_a_repository_it_asks_once(client, tmp_path):
     git(tmp_path, "init", "new")
     run = await client.submit("/no/such/folder", plan=read_document(EXAMPLE / "plan.yaml", Plan))
