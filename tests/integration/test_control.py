@@ -13,7 +13,7 @@ from dure.sdk import Ask, DureError, Fail, agent
 from dure.store import tables
 from dure.store.db import open_store
 from dure.store.replay import rebuild
-from tests.support.plans import facts, finish, start, statuses, waiting_for
+from tests.support.plans import facts, finish, start, statuses
 from tests.support.stack import Stack
 from tests.support.waiting import until
 
@@ -31,11 +31,12 @@ async def dure(settings):
 
 
 async def test_cancel_reaches_the_agent_and_keeps_partial_output(dure):
-    withdrawn = asyncio.Event()
+    writing, withdrawn = asyncio.Event(), asyncio.Event()
 
     @agent
     async def writer(task):
         task.write("Once upon")
+        writing.set()
         try:
             await asyncio.Event().wait()
         finally:
@@ -46,7 +47,7 @@ async def test_cancel_reaches_the_agent_and_keeps_partial_output(dure):
     run = await start(
         dure, {"id": "a", "agent": "writer", "scope": "book"}, {"id": "b", "agent": "echo"}
     )
-    await waiting_for(run, "is working")
+    await writing.wait()
     assert statuses(await run.cancel()) == {"a": "canceled", "b": "canceled"}
     await withdrawn.wait()
     await until(lambda: facts(run, f.WorkerStopped))

@@ -80,5 +80,11 @@ async def test_a_step_that_timed_out_keeps_its_scope_until_its_handler_ends(stac
 
     await stack.host(edit)
     step = {"id": "a", "agent": "edit", "scope": "s", "timeout_s": 0.2, "on_failure": "abort"}
-    await asyncio.gather(*(finish(stack, step | {"attempts": 2}) for _ in range(2)))
+
+    async def two_have_worked():
+        """An attempt whose time runs out while it is claimed never calls its handler."""
+        await asyncio.gather(*(finish(stack, step | {"attempts": 2}) for _ in range(2)))
+        return len(most) >= 2 * 30
+
+    await until(two_have_worked)
     assert max(most) == 1

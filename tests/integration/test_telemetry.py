@@ -154,6 +154,7 @@ async def test_spans_outlast_a_receiver_that_is_away(receiver, monkeypatch):
                 pass
         await until(lambda: receiver.refusals > 1)
         receiver.status = 200
+        await until(lambda: receiver.bodies)  # An exporter that is refused as it closes gives up.
     assert len(receiver.named("invoke_agent")) == 5_000
     assert receiver.headers[0]["x-key"] == "a b"
     assert receiver.spans[0].service == "mine"
