@@ -1,12 +1,22 @@
+from itertools import count
+
 from playwright.async_api import expect
 
 from dure.events.values import Field
 from dure.sdk import Ask, Fail, Output, agent
-from tests.support.browser import console
+from tests.support.browser import console, follow
 from tests.support.gateway import Gate, chain, serving, settled
 from tests.support.waiting import until
 
 MARKUP = '"></title></textarea><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}'
+REFRESH_UNTIL_PARSED = """() => new Promise((parsed) => {
+  const parse = DOMParser.prototype.parseFromString;
+  DOMParser.prototype.parseFromString = function (...source) {
+    if (source[0].split("data-row").length > 2) parsed();
+    return parse.apply(this, source);
+  };
+  dispatchEvent(new Event("popstate"));
+})"""
 
 
 async def test_a_person_asks_answers_a_form_and_attaches_a_file(settings):
@@ -15,7 +25,7 @@ async def test_a_person_asks_answers_a_form_and_attaches_a_file(settings):
         console(settings) as page,
     ):
         await expect(page.get_by_text("No runs yet")).to_be_visible()
-        await page.keyboard.press("2")
+        await follow(page, page.keyboard.press("2"))
         message, log = page.get_by_label("Message"), page.get_by_role("log")
         await message.fill("Look up the balance of an account")
         await message.press("Enter")
@@ -23,7 +33,7 @@ async def test_a_person_asks_answers_a_form_and_attaches_a_file(settings):
         await page.get_by_role("button", name="Answer").click()
         await expect(log).to_contain_text("savings holds 1,200")
 
-        await page.get_by_role("link", name="New conversation").click()
+        await follow(page, page.get_by_role("link", name="New conversation").click())
         await expect(log).to_contain_text("What should the agents do?")
         note = {"name": "메모.txt", "mimeType": "text/plain", "buffer": b"rice"}
         await page.get_by_label("Attach").set_input_files(note)
@@ -34,13 +44,13 @@ async def test_a_person_asks_answers_a_form_and_attaches_a_file(settings):
         assert (await (await download.value).path()).read_bytes() == b"RICE"
 
         await settled(stack.http, chain("pay", text="Pay the mill"))
-        await page.get_by_role("link", name="Inbox").click()
+        await follow(page, page.get_by_role("link", name="Inbox").click())
         await page.get_by_role("button", name="Skip it").click()
         await expect(page.get_by_text("Nothing waits for you")).to_be_visible()
 
-        await page.get_by_role("link", name="Runs").click()
+        await follow(page, page.get_by_role("link", name="Runs").click())
         await page.get_by_label("Search").fill("balance")
-        await page.keyboard.press("Enter")
+        await follow(page, page.keyboard.press("Enter"))
         await expect(page.locator("[data-row]")).to_have_count(1)
         await page.get_by_role("button", name="Sign out").click()
         await page.wait_for_url("/signin")
@@ -56,9 +66,17 @@ async def test_an_operator_watches_a_run_fail_retries_it_and_sees_the_graph_fini
         await stack.client.submit(**chain("echo", "gate", "echo"))
         await expect(page.locator("[data-row]")).to_have_count(1)
         await page.keyboard.press("j")
-        await page.keyboard.press("Enter")
+        await follow(page, page.keyboard.press("Enter"))
         await page.locator(".node.working").click()
         (task,) = await until(lambda: gate.tasks)
+        beats = count()
+
+        async def listening():
+            """Progress is not kept for a page whose stream has yet to open."""
+            task.progress(f"Beat {next(beats)}")
+            return await page.get_by_label("Step", exact=True).get_by_text("Beat").count()
+
+        await until(listening)
         task.write("Half way there")
         await expect(page.get_by_label("Step", exact=True)).to_contain_text("Half way there")
 
@@ -77,6 +95,20 @@ async def test_an_operator_watches_a_run_fail_retries_it_and_sees_the_graph_fini
         page.once("dialog", lambda dialog: dialog.accept())
         await page.get_by_role("button", name="Cancel").click()
         await expect(page.locator("#status")).to_have_text("Canceled")
+
+
+async def test_a_click_counts_although_the_page_changes_under_it(settings):
+    async with serving(settings) as stack, console(settings) as page:
+        first = await settled(stack.http, chain("echo"))
+        await page.clock.install(time=0)
+        await page.clock.pause_at(3_600)
+        await page.reload()
+        await page.locator("[data-row]").hover()
+        await page.mouse.down()
+        await settled(stack.http, chain("echo"))
+        await page.evaluate(REFRESH_UNTIL_PARSED)
+        await page.mouse.up()
+        await page.wait_for_url(f"/runs/{first['id']}")
 
 
 @agent(name=MARKUP[:60], description=MARKUP, repeatable=True, team=MARKUP[:30])

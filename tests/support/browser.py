@@ -27,3 +27,9 @@ async def console(settings, **options):
         yield page
         await browser.close()
     assert faults == []
+
+
+async def follow(page, action):
+    """Does what leads to another page. That shows its controls before its script has loaded."""
+    async with page.expect_event("load"):
+        await action

@@ -1,7 +1,7 @@
 // Keeps a page current. The server renders it again, and the regions that changed are swapped.
 const rendered = new Map();
 const partial = new Map();
-let source, loading, again, leaving;
+let source, loading, again, leaving, pressed;
 
 function remember() {
   for (const region of document.querySelectorAll("[data-region]")) {
@@ -23,12 +23,21 @@ function swap(region, fresh) {
   (link ? region.querySelector(`[href="${CSS.escape(link)}"]`) : focused)?.focus({ preventScroll: true });
 }
 
+// A click is lost if its target is swapped between the press and the release.
+function holdSwaps() {
+  pressed = new Promise((release) => {
+    addEventListener("click", () => setTimeout(release), { once: true, capture: true });
+    setTimeout(release, 2000); // A drag or a menu ends in no click.
+  });
+}
+
 async function load() {
   const address = location.href;
   const response = await fetch(address);
   if (leaving) return;
   if (response.redirected) return location.reload();
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  for (let awaited; awaited !== pressed; ) await (awaited = pressed);
   if (!response.ok || address !== location.href) return;
   const atEnd = innerHeight + scrollY >= document.body.scrollHeight - 60;
   for (const fresh of page.querySelectorAll("[data-region]")) {
@@ -101,6 +110,7 @@ export function start() {
   if (!rendered.size) return;
   document.addEventListener("visibilitychange", () => (document.hidden ? listen() : refresh()));
   addEventListener("popstate", refresh);
+  addEventListener("pointerdown", holdSwaps);
   setInterval(() => {
     if (!document.hidden && getSelection().isCollapsed && !document.querySelector("[data-still]")) refresh();
   }, 3000);
