@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from dure.events.errors import DureError, TooLarge, Unavailable
+from dure.events.errors import DureError, TooLarge
 from dure.sdk import Agent, Ask, Fail, Field, OutcomeUnknown, RetryLater
 from dure.sdk.testing import run_agent
 from dure.worker.a2a.access import Access
@@ -96,7 +96,7 @@ async def test_context_goes_in_the_text(app):
 
 
 @pytest.mark.parametrize(
-    ("state", "error"), [("failed", Unavailable), ("rejected", Fail), ("canceled", Fail)]
+    ("state", "error"), [("failed", Fail), ("rejected", Fail), ("canceled", Fail)]
 )
 async def test_a_task_that_ends_badly_says_how(app, state, error):
     with pytest.raises(error, match=f"ended as {state}: It ended as {state}"):
@@ -223,7 +223,7 @@ async def test_replies_outside_the_protocol_fail_clearly(version, streaming):
 
 @pytest.mark.parametrize(
     ("status", "error"),
-    [(401, Fail), (404, Fail), (429, RetryLater), (500, Unavailable), (504, OutcomeUnknown)],
+    [(401, Fail), (404, Fail), (429, RetryLater), (500, Fail), (504, OutcomeUnknown)],
 )
 async def test_an_http_error_says_whether_work_may_have_started(status, error):
     async def respond(request):
@@ -244,7 +244,7 @@ async def test_a_credential_is_sent_and_never_kept(app):
     agent = await calling(app.url, token=TOKEN, headers={"X-Key": TOKEN})
     trial = await run_agent(agent, "leak completed")
     asked = await run_agent(agent, "leak input_required")
-    with pytest.raises(DureError) as raised:
+    with pytest.raises(Fail) as raised:
         await run_agent(agent, "leak failed")
     sent = app.state.script.messages[0]
     assert (sent["authorization"], sent["x-key"]) == (f"Bearer {SECRET}", SECRET)

@@ -15,7 +15,7 @@ from a2a.client import Client, ClientConfig, ClientFactory
 from msgspec.structs import replace
 
 from dure.a2a import text_of
-from dure.bus.lifecycle import background, wait_until
+from dure.bus.lifecycle import background, end_tasks, wait_until
 from dure.events.base import Message
 from dure.events.errors import Unavailable
 from dure.sdk import Ask, Fail, OutcomeUnknown, Output, RetryLater, Task
@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 _FIRST_POLL_S: Final = 0.05
 _CANCEL_S: Final = 4.0
+_NAMING_S: Final = 10.0
+"""How long a withdrawn step waits for the id of the task that it must cancel."""
 
 
 class Saved(Message, frozen=True):
@@ -43,8 +45,6 @@ class Saved(Message, frozen=True):
     asked: str = ""
     """The mark of the question that `message_id` answers."""
     fields: tuple[str, ...] = ()
-    feedback: str | None = None
-    """What the task was started with. Other feedback calls for a new task."""
 
 
 @dataclass
@@ -99,8 +99,9 @@ class _Turn:
         self._remote, self._client, self._task = remote, client, task
         self._subscribes = subscribes
         self._scrub = remote.access.scrub
-        saved = msgspec.convert(task.checkpoint or {}, Saved)
-        self._saved = saved if saved.feedback == task.feedback else Saved()
+        self._saved = msgspec.convert(task.checkpoint or {}, Saved)
+        self._inherited = self._saved.task_id if task.step.attempt > 1 else None
+        """The task of an earlier attempt, which canceled it if it was withdrawn."""
         self._tracked = Tracked(self._saved.task_id, self._saved.context_id, self._saved.asked)
         self._may_repeat = remote.repeatable or task.step.resolution == "retry"
         self._written = ""
@@ -133,9 +134,9 @@ class _Turn:
                 "so the agent may or may not have started on it."
             )
         opening = await parts.opening(task, remote.spec.message_bytes)
-        await self._save(Saved(self._saved.message_id or _new_id(), feedback=task.feedback))
+        await self._save(Saved(self._saved.message_id or _new_id()))
         try:
-            await self._send(opening)
+            await self._open(opening)
             if not (self._tracked.task.id or self._tracked.settled):
                 raise ValueError("its stream ended with no task or message")
         except CALL_ERRORS as error:
@@ -147,6 +148,21 @@ class _Turn:
             if trouble.kind != "lost" and not self._tracked.task.id:
                 await self._save(Saved())
             self._give_up(error)
+
+    async def _open(self, content: list[a2a.Part]) -> None:
+        """Outlasts a withdrawal, since only the reply names the task to cancel."""
+        sending = asyncio.create_task(self._send(content))
+        try:
+            await asyncio.shield(sending)
+        except asyncio.CancelledError:
+            if self._task.withdrawn and not self._tracked.task.id:
+                _, silent = await asyncio.wait([sending], timeout=_NAMING_S)
+                if silent:
+                    log.warning("The agent %s named no task to cancel.", self._task.step.agent)
+            raise
+        finally:
+            await end_tasks(sending)
+            await asyncio.gather(sending, return_exceptions=True)  # Or asyncio logs its error.
 
     async def _resume(self) -> None:
         """The task may have moved on by itself, or have had its answer from a lost worker."""
@@ -197,6 +213,8 @@ class _Turn:
         async with aclosing(events):
             async for event in events:
                 tracked.take(event)
+                if self._task.withdrawn:
+                    return
                 if tracked.task.id and not self._saved.task_id:
                     ids = {"task_id": tracked.task.id, "context_id": tracked.task.context_id}
                     await self._save(replace(saved, **ids))
@@ -243,26 +261,30 @@ class _Turn:
                 await self._vanished()
             except CALL_ERRORS as error:
                 trouble = trouble_of(error)
-                if trouble.kind == "final":
+                if trouble.kind == "final" and self._remote.repeatable:
                     self._give_up(error)
-                if time.monotonic() - since > spec.unreachable_s:
-                    text = f"{self._scrub(trouble.text)} Its task {request.id} may be running."
-                    raise (Unavailable if self._remote.repeatable else OutcomeUnknown)(
-                        text
-                    ) from None
+                if trouble.kind == "final" or time.monotonic() - since > spec.unreachable_s:
+                    self._doubt(
+                        f"{self._scrub(trouble.text)} Its task {request.id} may be running."
+                    )
                 await asyncio.sleep(spec.poll_s)
 
     async def _vanished(self) -> NoReturn:
-        text = f"The agent no longer knows its task {self._tracked.task.id}."
-        await self._save(Saved())
-        raise (Unavailable if self._remote.repeatable else OutcomeUnknown)(text)
+        # Should this worker be lost now, the next must not take the step for one never sent.
+        await self._save(Saved(_new_id()))
+        self._doubt(f"The agent no longer knows its task {self._tracked.task.id}.")
+
+    def _doubt(self, text: str) -> NoReturn:
+        raise (Unavailable if self._remote.repeatable else OutcomeUnknown)(text) from None
 
     def _give_up(self, error: BaseException) -> NoReturn:
         trouble = trouble_of(error)
         text = self._scrub(trouble.text)
         if trouble.kind == "unsent":
             raise RetryLater(text, trouble.retry_after_s) from None
-        raise (Fail if trouble.kind == "final" else Unavailable)(text) from None
+        # With no task to attach to, another attempt would start the work again.
+        again = trouble.kind != "final" and (self._remote.repeatable or self._saved.task_id)
+        raise (Unavailable if again else Fail)(text) from None
 
     def _report(self) -> None:
         remote = self._tracked.task
@@ -293,11 +315,14 @@ class _Turn:
                 kind=need.kind,
                 checkpoint=msgspec.to_builtins(asked),
             )
+        if state == State.TASK_STATE_CANCELED and remote.id == self._inherited:
+            self._doubt(f"The agent's task {remote.id} was canceled part of the way through.")
         await self._save(Saved())  # Another attempt is then another task.
         word = State.Name(state).removeprefix("TASK_STATE_").lower()
         reason = self._scrub(text_of(remote.status.message.parts)) or "It gave no reason."
         text = f"The agent's task {remote.id} ended as {word}: {reason}"
-        raise (Unavailable if state == State.TASK_STATE_FAILED else Fail)(text)
+        again = state == State.TASK_STATE_FAILED and self._remote.repeatable
+        raise (Unavailable if again else Fail)(text)
 
     async def _cancel(self) -> None:
         if not (task_id := self._tracked.task.id):

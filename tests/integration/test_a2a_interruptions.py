@@ -1,0 +1,132 @@
+"""What becomes of a remote task when its step is canceled, times out or loses sight of it."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+from starlette.responses import Response
+
+from dure.events import facts as f
+from dure.events.errors import Unavailable
+from dure.sdk import Agent, OutcomeUnknown, agent
+from dure.sdk.testing import run_agent
+from dure.worker.a2a.access import Access
+from dure.worker.a2a.agent import Remote
+from dure.worker.a2a.cards import parse_card
+from dure.worker.a2a.spec import A2ASpec
+from dure.worker.definition import Definition
+from tests.support.a2a_remote import application
+from tests.support.asgi import serving
+from tests.support.plans import facts, finish, start
+from tests.support.stack import Stack
+from tests.support.waiting import until
+
+
+class Door:
+    """Stands before the remote agent. Calls wait until it is `open`, or get `refusal`."""
+
+    def __init__(self, url, streaming):
+        self.app = application(url, streaming=streaming)
+        self.script, self.calls, self.refusal = self.app.state.script, 0, None
+        self.open = asyncio.Event()
+        self.open.set()
+
+    async def __call__(self, scope, receive, send):
+        if scope["method"] == "POST":
+            self.calls += 1
+            await self.open.wait()
+        await (self.refusal or self.app)(scope, receive, send)
+
+
+@asynccontextmanager
+async def remote(streaming=True, repeatable=False):
+    """Yields the door, the agent, and the tasks that its handler has been given."""
+    async with serving(lambda url: Door(url, streaming)) as door:
+        spec, tasks = A2ASpec(url=door.url, poll_s=0.05), []
+        access = Access(spec)
+        card = parse_card(await access.fetch_card(door.url), None)
+
+        async def handle(task):
+            tasks.append(task)
+            return await Remote(spec, access, card, repeatable).handle(task)
+
+        definition = Definition(name="remote", a2a=spec, repeatable=repeatable)
+        yield door, Agent(definition.card(card), handle, resumable=True), tasks
+
+
+@pytest.fixture
+async def dure(settings):
+    async with Stack(settings, "executor", "hub", "finalizer") as stack:
+        await stack.host(agent(name="spare")(lambda task: "done again"))
+        yield stack
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+async def test_a_cancel_reaches_a_task_whose_id_has_not_come_back(dure, streaming):
+    async with remote(streaming) as (door, caller, tasks):
+        await dure.host(caller)
+        door.open.clear()
+        run = await start(dure, {"id": "a", "agent": "remote", "input": "hold"})
+        await until(lambda: door.calls)
+        await run.cancel()
+        await until(lambda: tasks[0].withdrawn)
+        door.open.set()
+        await until(lambda: door.script.canceled)
+
+
+async def test_a_task_that_was_canceled_midway_is_redone_only_by_an_operator(dure):
+    async with remote() as (door, caller, _):
+        await dure.host(caller)
+        run = await start(
+            dure, {"id": "a", "agent": "remote", "input": "hold", "fallback": "spare"}
+        )
+
+        async def id_is_saved():
+            return len(await facts(run, f.CheckpointSaved)) == 2
+
+        await until(id_is_saved)
+        await run.cancel()
+        await until(lambda: door.script.canceled)
+        await run.retry()
+        step = (await run.wait()).steps[0]
+        assert step.unknown and "part of the way" in step.error
+        door.script.released.set()
+        await run.resolve("a", "retry")
+        assert (await run.result()).answer == "Released"
+        assert len(door.script.tasks) == 2
+
+
+async def test_a_failed_task_is_started_again_only_if_the_agent_is_repeatable(dure):
+    step = {"id": "a", "agent": "remote", "input": "end failed", "on_failure": "abort"}
+    async with remote() as (door, caller, _):
+        await dure.host(caller)
+        assert (await finish(dure, step)).status == "failed"
+        assert len(door.script.tasks) == 1
+    async with remote(repeatable=True) as (_, caller, _):
+        with pytest.raises(Unavailable):
+            await run_agent(caller, "end failed")
+
+
+async def test_a_running_task_that_can_no_longer_be_read_has_an_unknown_outcome():
+    async with remote(streaming=False) as (door, caller, _):
+        running = asyncio.create_task(run_agent(caller, "hold"))
+        await until(lambda: door.calls > 1)
+        door.refusal = Response(status_code=401)
+        with pytest.raises(OutcomeUnknown, match=r"HTTP 401.*may be running"):
+            await running
+
+
+async def test_a_worker_that_takes_over_work_that_was_sent_back_attaches_to_its_task():
+    async with remote() as (door, caller, _):
+        first = await run_agent(caller, "end completed", feedback="Too short.")
+        await run_agent(caller, "end completed", checkpoint=first.checkpoints[-1])
+        assert len(door.script.tasks) == 1
+
+
+async def test_a_forgotten_task_stays_unknown_for_the_next_worker():
+    async with remote() as (door, caller, tasks):
+        with pytest.raises(OutcomeUnknown):
+            await run_agent(caller, "end completed", checkpoint={"task_id": "gone"})
+        with pytest.raises(OutcomeUnknown):
+            await run_agent(caller, "end completed", checkpoint=tasks[0].checkpoint)
+        assert not door.script.tasks
