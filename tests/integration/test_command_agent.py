@@ -12,7 +12,7 @@ import pytest
 from dure.events.cards import Card
 from dure.events.errors import Invalid
 from dure.events.strict import convert
-from dure.sdk import Fail
+from dure.sdk import Fail, OutcomeUnknown
 from dure.sdk.testing import run_agent
 from dure.settings import Settings
 from dure.worker.command.agent import CommandFailed, open_agent
@@ -131,7 +131,7 @@ async def test_endless_output_is_stopped():
 
 
 async def test_a_timeout_ends_it():
-    with pytest.raises(CommandFailed, match=r"after 0\.2 s"):
+    with pytest.raises(OutcomeUnknown, match=r"after 0\.2 s"):
         await run({"run": ["sleep", "300"], "timeout_s": 0.2})
 
 

@@ -211,4 +211,4 @@ async def test_a_retry_asks_before_it_repeats_what_a_cancel_cut_short(dure):
     await run.cancel()
     await until(lambda: facts(run, f.WorkerStopped))
     assert (await run.read()).steps[0].output == "paid"
-    assert "may have had its effect" in (await run.retry()).questions[0].text
+    assert "may have had its effect" in (await run.retry()).steps[0].error

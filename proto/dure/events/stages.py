@@ -84,6 +84,8 @@ class Proposal(Message, frozen=True):
     """For a continuation: the request as revised, which then stands for `{{request}}`."""
     fallback: str | None = None
     reason: str | None = None
+    left_out: str | None = None
+    """Says which parts of the request `plan` does not cover. The answer ends with it."""
 
 
 class CheckTask(Message, frozen=True):

@@ -24,6 +24,8 @@ class StepResult(Message, frozen=True):
     error: str | None = None
     distance: int = 1
     """1 for a direct dependency or a delegate, 2 for the level before, and so on."""
+    cut_short: bool = False
+    """It was canceled at work and is not repeatable, so it may have had its effect."""
 
 
 class Delegation(Message, frozen=True):

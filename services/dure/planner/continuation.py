@@ -13,14 +13,16 @@ from dure.events.stages import EarlierRun, Proposal
 from dure.events.templates import escape, references
 from dure.events.values import excerpt
 from dure.events.views import SUCCEEDED
+from dure.planner import leftovers
+from dure.planner.analysis import analyse
 from dure.planner.brief import Brief, Outcome, no_agent
 from dure.planner.chaining import Chain
 from dure.planner.dependencies import agents_of, dependants, last_steps, settle, without
 from dure.planner.drafting import Draft, draft, steps_of
-from dure.planner.matching import Match, fit, is_sure
+from dure.planner.matching import Match, fit, is_sure, match, search
 from dure.planner.naming import output_of
 from dure.planner.progress import described
-from dure.planner.request import find_candidates, find_matches, plan_request
+from dure.planner.request import find_candidates, plan_request
 
 _RULES: Final = """The request is a follow-up to `earlier_request`, done as `earlier_steps` shows.
 List in `reuse` the finished steps whose results still hold and are still wanted, and write only
@@ -29,6 +31,19 @@ or a message, unless the follow-up asks for another. Give the revised request in
 
 
 async def plan_continuation(brief: Brief, earlier: EarlierRun) -> Outcome:
+    """An agent that the earlier run canceled at work starts again only after a yes."""
+    outcome = await _follow_up(brief, earlier)
+    doubtful = {result.agent for result in earlier.results if result.cut_short}
+    if not (doubtful and isinstance(outcome, Proposal) and outcome.plan):
+        return outcome
+    steps = tuple(
+        replace(step, approval=True) if step.agent in doubtful else step
+        for step in outcome.plan.steps
+    )
+    return replace(outcome, plan=replace(outcome.plan, steps=steps))
+
+
+async def _follow_up(brief: Brief, earlier: EarlierRun) -> Outcome:
     names = {name for step in earlier.plan.steps for name in agents_of(step)}
     records = await brief.catalog.records(ListAgents(tuple(names)))
     cards = {record.card.name: record.card for record in records}
@@ -36,10 +51,13 @@ async def plan_continuation(brief: Brief, earlier: EarlierRun) -> Outcome:
         return await _from_scratch(brief, earlier)
     if brief.model:
         return await _with_model(brief, earlier, cards)
-    matches = await find_matches(brief.task.text, brief.catalog)
+    searches = await search(analyse(brief.task.text), brief.catalog)
+    matches = match(searches)
     chosen = {*cards, *(found.agent for found in matches)}
     if any(found.agent not in cards and is_sure(found, chosen - cards.keys()) for found in matches):
-        return await _extended(brief, earlier, cards, matches)
+        left = leftovers.unserved(searches, [*cards.values(), *(one.hit.card for one in matches)])
+        proposal = await _extended(brief, earlier, cards, matches)
+        return replace(proposal, left_out=leftovers.notice(left))
     return await _revised(brief, earlier, cards)
 
 

@@ -31,7 +31,7 @@ EXAMPLE_COSINE: Final = 0.85
 STRANGER_COSINE: Final = 0.2
 """What an unrelated card scores. A small catalogue's lack of rivals is no evidence."""
 
-_VAGUE: Final = frozenset(
+VAGUE: Final = frozenset(
     terms(
         """find provide get show assist assistance guide gather information details data one some
         any anything something way idea suggestion recommend recommendation option advice task
@@ -162,9 +162,7 @@ def _is_coincidence(clause: Clause, card: Card) -> bool:
     One word does if several examples use it. Unless the agent needs approval, it also does if
     the agent is repeatable, or has the word in its name and in half of any examples.
     """
-    words = {frozenset(terms(word)) - _VAGUE for word in content_words(clause.words)} - {
-        frozenset()
-    }
+    words = {frozenset(terms(word)) - VAGUE for word in content_words(clause.words)} - {frozenset()}
     known = [word for word in words if word & card_terms(card)]
     if len(known) != 1 or len(words) == 1:
         return False
@@ -217,7 +215,7 @@ def _is_task(clause: Clause, best: Hit) -> bool:
     named = _named(clause, best) >= 0.5
     if not clause.asks:
         return named and fit(best) >= 0.5
-    if _VAGUE.issuperset(terms(clause.words)):
+    if VAGUE.issuperset(terms(clause.words)):
         return False
     return fit(best) >= (0.1 if named else 0.25)
 

@@ -7,7 +7,7 @@ from dure.events.errors import Invalid
 from dure.events.hub import Hit, ListAgents
 from dure.events.plans import Plan
 from dure.events.stages import Proposal
-from dure.planner import matching
+from dure.planner import leftovers, matching
 from dure.planner.analysis import Clause, analyse
 from dure.planner.brief import NONE, Brief, Doubt, Outcome, no_agent, question
 from dure.planner.catalog import Catalog
@@ -19,11 +19,6 @@ from dure.planner.matching import CANDIDATES, Match, is_plausible, is_sure
 
 async def plan_request(brief: Brief) -> Outcome:
     return await (_with_model(brief) if brief.model else _by_rules(brief))
-
-
-async def find_matches(text: str, catalog: Catalog) -> list[Match]:
-    found = await matching.search(analyse(text), catalog)
-    return matching.match(found)
 
 
 async def find_candidates(text: str, catalog: Catalog) -> list[Hit]:
@@ -64,8 +59,8 @@ async def _with_model(brief: Brief) -> Outcome:
 
 async def _by_rules(brief: Brief) -> Outcome:
     task = brief.task
-    matches = await find_matches(task.text, brief.catalog)
-    matches = [matching.for_files(found, task.files) for found in matches]
+    searches = await matching.search(analyse(task.text), brief.catalog)
+    matches = [matching.for_files(found, task.files) for found in matching.match(searches)]
     if task.agents and len(task.agents) == 1:
         hits = [Hit(record.card, 0.0, {}) for record in await brief.catalog.records()]
         matches = matches or [Match(Clause(task.text, task.text), hit, ()) for hit in hits]
@@ -82,7 +77,12 @@ async def _by_rules(brief: Brief) -> Outcome:
         if not (brief.guess or key in brief.answers or is_sure(found, chain.cards))
     }
     if not unsure:
-        return Proposal(settle(chain.plan(), chain.cards, task.files))
+        left = [found.clause for key, found in keyed.items() if key not in chosen]
+        if not brief.guess:  # Whoever names one agent has said that it is to do it all.
+            unserved = leftovers.unserved(searches, chain.cards.values())
+            left += [one for one in unserved if all(one.text not in it.text for it in left)]
+        plan = settle(chain.plan(), chain.cards, task.files)
+        return Proposal(plan, left_out=leftovers.notice(left))
     doubts = [_doubt(key, found, bool(task.agents)) for key, found in unsure.items()]
     return question(doubts) if all(doubt.closest for doubt in doubts) else no_agent(task.text)
 

@@ -1,13 +1,14 @@
 """What people do to a run: answer, cancel, retry, resolve, and give feedback."""
 
 from dure.events import facts as f
+from dure.events.base import as_text
 from dure.events.commands import Answer, Cancel, Feedback, Resolve, Retry
 from dure.events.errors import Conflict, Forbidden, Invalid, NotFound, suggest
 from dure.events.limits import OUTPUT_LEVELS, refuse_deep
 from dure.events.subjects import OPERATOR
-from dure.events.values import Question, Result
+from dure.events.values import Question, Result, excerpt
 from dure.events.views import RunStatus, Status
-from dure.executor.core import failures
+from dure.executor.core import doubts, failures
 from dure.executor.core.decision import Decision
 from dure.executor.core.delegation import FORBIDDEN
 from dure.executor.core.inputs import OwnFiles, Steered
@@ -83,13 +84,58 @@ def _retry(d: Decision, retry: Retry) -> None:
     ]
     if run.ended.status is RunStatus.COMPLETED and not (anew or unfinished):
         raise Conflict("The run completed. To do part of it again, name the step to start from.")
+    _refuse_doubtful(d, [one for step in anew.values() for one in doubts.family(run, step)])
+    _refuse_doubtful(d, [one for step in unfinished for one in _given_up(run, step)])
     d.record(f.RunReopened())
     for step in anew.values():
         if step.finished and not step.superseded:
             d.record(f.StepRetried(step.id, "A person asked for it again.", "again"))
     for step in unfinished:
         if not step.superseded:
-            d.record(f.StepRetried(step.id, "A person asked for a retry.", "reopened"))
+            _reopen(d, step)
+
+
+def _successors(run: Run, step: Step) -> list[Step]:
+    children = (run.steps[name] for name in step.children)
+    return [child for child in children if child.role in ("fallback", "handoff")]
+
+
+def _given_up(run: Run, step: Step) -> list[Step]:
+    """The steps that had taken over from this one, unless they finished its work."""
+    successors = [] if _finisher(run, step) else _successors(run, step)
+    return [one for other in successors for one in doubts.family(run, other)]
+
+
+def _finisher(run: Run, step: Step) -> Step | None:
+    """The successor that an operator found to be done after the run had ended."""
+    if step.status is not Status.CANCELED or not (successors := _successors(run, step)):
+        return None
+    last = successors[-1]
+    return last if last.passes and last.result else _finisher(run, last)
+
+
+def _refuse_doubtful(d: Decision, steps: list[Step]) -> None:
+    for step in steps:
+        if doubts.in_doubt(d, step):
+            raise Conflict(
+                f"Step {step.id!r} may have had its effect, and this would do its work again. "
+                f"An operator must first run: dure resolve {d.run.id} '{step.id}' done|retry|skip",
+                code="unknown_outcome",
+            )
+
+
+def _reopen(d: Decision, step: Step) -> None:
+    doubtful, partial = doubts.was_cut_short(step), step.result
+    cause: f.Cause = "operator" if doubts.is_cleared(step) else "reopened"
+    finisher = _finisher(d.run, step)
+    d.record(f.StepRetried(step.id, "A person asked for a retry.", cause))
+    if finisher:
+        d.record(f.StepBlocked(step.id, "successor", successor=finisher.id))
+    elif doubtful:
+        reason = "It had started when it was canceled, and may have had its effect."
+        if partial and partial.output is not None:
+            reason += f" Its output by then: {excerpt(as_text(partial.output))}"
+        d.record(f.StepBlocked(step.id, "operator", reason=reason))
 
 
 def _from(run: Run, first: Step) -> dict[str, Step]:
@@ -121,14 +167,16 @@ def _resolve(d: Decision, resolve: Resolve, by: str) -> None:
     if by != OPERATOR:
         raise Forbidden("Only an operator can settle an unknown outcome.")
     step = _step(d.run, resolve.step)
-    if step.status is not Status.BLOCKED or step.waits != "operator":
+    if step.waits != "operator" and not (d.run.ended and doubts.in_doubt(d, step)):
         raise Conflict(f"The outcome of step {step.id!r} is not unknown: it is {step.status}.")
+    refuse_deep(resolve.output, "The output", OUTPUT_LEVELS)
+    if resolve.choice == "retry":
+        d.record(f.StepRetried(step.id, "An operator chose to run it again.", "operator"))
+    elif step.finished:
+        d.record(f.StepRetried(step.id, "An operator settled it.", "reopened"))
     if resolve.choice == "skip":
         d.record(f.StepSkipped(step.id, "An operator skipped it.", True, "An operator skipped it."))
     elif resolve.choice == "done":
-        refuse_deep(resolve.output, "The output", OUTPUT_LEVELS)
         failures.succeed(d, step, Result(resolve.output), OPERATOR)
-    else:
-        d.record(f.StepRetried(step.id, "An operator chose to run it again.", "operator"))
     if d.run.ended:
         failures.cancel(d, step, "The run has ended. Retry the run to go on.")

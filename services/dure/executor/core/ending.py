@@ -10,6 +10,7 @@ from dure.events.views import RunStatus, Status
 from dure.executor.core import conversation
 from dure.executor.core.decision import Decision
 from dure.executor.core.delegation import FORBIDDEN
+from dure.executor.core.questions import NOT_APPROVED
 from dure.runs import rendering
 from dure.runs.state import Run, Step
 
@@ -87,8 +88,28 @@ def _error(run: Run) -> str | None:
     return "\n".join(failed) or None
 
 
+def _refused(run: Run) -> str | None:
+    """A no to a step that the plan cannot do without cancels the run, as a no to the plan does."""
+    lines = [
+        f"Step {step.id!r} was not approved."
+        for step in (run.steps.values() if run.asked else ())
+        if step.role == "planned" and step.error == NOT_APPROVED and not step.passes
+        if step.status is Status.SKIPPED
+    ]
+    return "\n".join(lines) or None
+
+
+def _left_out(d: Decision) -> str | None:
+    """Only the first plan is made from the request; later ones mend it."""
+    stage = None if d.run.accepted.planned else d.run.steps.get("_plan")
+    proposal = rendering.output(d, stage) if stage else None
+    return proposal.get("left_out") if isinstance(proposal, dict) else None
+
+
 def _end(d: Decision, answer: str, sources: list[Step]) -> None:
     run, error = d.run, _error(d.run)
+    if left_out := _left_out(d):
+        answer += f"\n\n{left_out}"
     if run.delegations:
         refusals = (one for step in run.steps.values() for one in step.refusals)
         reasons = dict.fromkeys(one.reason for one in refusals if one.code in FORBIDDEN)
@@ -96,6 +117,6 @@ def _end(d: Decision, answer: str, sources: list[Step]) -> None:
             f"\n\nA delegation was stopped. {why}" for why in reasons if why not in answer
         )
     files = dict.fromkeys(file for step in sources if step.result for file in step.result.files)
-    d.record(
-        f.RunEnded(RunStatus.FAILED if error else RunStatus.COMPLETED, answer, error, tuple(files))
-    )
+    refused = _refused(run)
+    status = RunStatus.FAILED if error else RunStatus.CANCELED if refused else RunStatus.COMPLETED
+    d.record(f.RunEnded(status, answer, error or refused, tuple(files)))

@@ -12,6 +12,7 @@ from dure.events.subjects import agent_token
 from dure.events.values import Result
 from dure.events.views import RunStatus, Status
 from dure.events.work import Failure, Verdict
+from dure.executor.core import doubts
 from dure.executor.core.decision import Decision
 from dure.runs import rendering
 from dure.runs.state import LEASED, Step
@@ -38,12 +39,22 @@ def take(d: Decision, step: Step, failure: Failure) -> None:
     if failure.kind == "unknown":
         if not step.blocked:
             d.record(f.StepBlocked(step.id, "operator", reason=failure.message))
+    elif step.blocked and _only_stopped(step, failure):
+        return
     elif failure.kind == "later":
         _retry(d, step, failure.message, "later", failure.retry_after_s)
     elif failure.kind == "error" and step.taken.repeatable:
         _retry(d, step, failure.message, "failure", failure.retry_after_s)
     else:
         fail(d, step, failure.message)
+
+
+def _only_stopped(step: Step, failure: Failure) -> bool:
+    """What a handler reports for being stopped at its time limit settles no unknown outcome."""
+    assert step.blocked and step.taken
+    timed_out = (step.blocked.reason or "").startswith(f.TIMED_OUT)
+    resumable = step.taken.repeatable
+    return timed_out and (failure.kind == "error" or (failure.kind == "later" and resumable))
 
 
 def interrupted(d: Decision, step: Step, reason: str, cause: f.Cause) -> None:
@@ -62,6 +73,9 @@ def _retry(d: Decision, step: Step, reason: str, cause: f.Cause, delay_s: float 
         attempts = _LATER_MAX if cause == "later" else attempts * _LOST_PER_ATTEMPT
     else:
         used = step.retries.count("failure") + step.retries.count("timeout") + 1
+    if used >= attempts and cause in ("lost", "timeout") and not doubts.may_repeat(d, step):
+        d.record(f.StepBlocked(step.id, "operator", reason=reason))
+        return
     if used >= attempts:
         fail(d, step, reason)
         return
@@ -74,7 +88,11 @@ def _retry(d: Decision, step: Step, reason: str, cause: f.Cause, delay_s: float 
 def fail(d: Decision, step: Step, error: str, *, replace: bool = True) -> None:
     """`replace` is false where another agent would fail in the same way."""
     run, spec = d.run, step.spec
-    if replace and spec.fallback and spec.for_each is None and not (step.fell_back or run.stopping):
+    replace = replace and spec.for_each is None
+    if doubts.awaits_resuming(d, step):
+        d.record(f.StepFailed(step.id, error))
+        stop(d, f"Step {step.id!r} was interrupted at work, and cannot be resumed: {error}")
+    elif replace and spec.fallback and not (step.fell_back or run.stopping):
         if spec.fallback == AUTO:
             find_successor(d, step, error)
         else:

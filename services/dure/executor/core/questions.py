@@ -13,12 +13,13 @@ from dure.events.limits import EXPANDED_CHARS
 from dure.events.values import APPROVED, FREE_TEXT, Field, Need, Question, Result, excerpt
 from dure.events.views import RunStatus
 from dure.events.work import StepResult
-from dure.executor.core import failures
+from dure.executor.core import doubts, failures
 from dure.executor.core.decision import Decision
 from dure.runs.fields import checked
 from dure.runs.state import Run, Step
 
 MERGE_S: Final = 0.8
+NOT_APPROVED: Final = "It was not approved."
 _DEFAULT_FIELD: Final = {
     "form": FREE_TEXT,
     "approval": APPROVED,
@@ -40,12 +41,13 @@ def approval_text(
 ) -> str | None:
     """What a person must say yes to before the step starts, if anything."""
     again = step.retried and step.retried.cause == "check" and card and not card.repeatable
-    if not (again or step.cut_short or step.spec.approval or (card and card.approval)):
+    cut_short = step.cut_short and not doubts.is_cleared(step)
+    if not (again or cut_short or step.spec.approval or (card and card.approval)):
         return None
     lines = [f"Approve {step.spec.title or step.id!r} by the agent {step.agent!r}?"]
     if again and step.retried:
         lines.append(f"It has run once, but its result failed the check: {step.retried.reason}")
-    if step.cut_short:
+    if cut_short:
         lines.append("It had started when it was canceled, and may have had its effect.")
     lines.append(f"Input: {as_text(work[0])}")
     lines += [
@@ -105,7 +107,7 @@ def _resume(d: Decision, step: Step, values: dict[str, Any]) -> None:
         failures.abandon(d, RunStatus.CANCELED, "The plan was not approved.")
     elif step.waits == "approval" and not values.get(APPROVED.name):
         passable = step.spec.on_failure == "continue"
-        d.record(f.StepSkipped(step.id, "Not approved.", passable, "It was not approved."))
+        d.record(f.StepSkipped(step.id, "Not approved.", passable, NOT_APPROVED))
     else:
         d.record(f.StepResumed(step.id, values))
 

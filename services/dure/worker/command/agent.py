@@ -103,7 +103,9 @@ class Command:
             problem = f"was ended by a signal ({signal.strsignal(-ending.code)})"
         else:
             problem = f"exited with status {ending.code}"
-        raise CommandFailed(f"{name} {problem}. {streams.last_words}".strip())
+        cut_off = ending.reason == "timeout" or ending.code < 0
+        error = OutcomeUnknown if cut_off and not self._card.repeatable else CommandFailed
+        raise error(f"{name} {problem}. {streams.last_words}".strip())
 
 
 def _located(spec: CommandSpec, folder: Path) -> str:

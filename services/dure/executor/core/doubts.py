@@ -1,0 +1,49 @@
+"""Which steps may have had an effect that nobody has reported, and so may not simply be redone."""
+
+from collections.abc import Iterator
+
+from dure.events.cards import RESERVED_NAMES
+from dure.events.views import Status
+from dure.executor.core.decision import Decision
+from dure.runs.state import Run, Step
+
+
+def may_repeat(d: Decision, step: Step) -> bool:
+    """By its card. A receipt says `repeatable` also of an agent that can only resume."""
+    card = d.card(step.agent)
+    return card.repeatable if card else step.agent in RESERVED_NAMES
+
+
+def awaits_resuming(d: Decision, step: Step) -> bool:
+    """Its worker was lost or stopped, and none has since looked at how far it got."""
+    cause = step.retried.cause if step.retried else None
+    interrupted = cause in ("lost", "timeout") or (cause == "later" and step.checkpoint is not None)
+    untaken = step.fresh or not (step.taken or step.turn)
+    return interrupted and untaken and not may_repeat(d, step)
+
+
+def is_cleared(step: Step) -> bool:
+    """An operator has chosen to run it again, and it has not been sent since."""
+    return step.fresh and step.retried is not None and step.retried.cause == "operator"
+
+
+def was_cut_short(step: Step) -> bool:
+    """It was canceled at work, and has no checkpoint that would tell how far it got."""
+    return step.cut_short and step.status is Status.CANCELED and not is_cleared(step)
+
+
+def in_doubt(d: Decision, step: Step) -> bool:
+    """Whether doing its work from the start needs an operator's word."""
+    if step.waits == "operator" or was_cut_short(step):
+        return True
+    if step.passes or not step.finished or is_cleared(step):
+        return False
+    midway = step.status is Status.CANCELED and step.checkpoint is not None
+    return awaits_resuming(d, step) or (midway and not may_repeat(d, step))
+
+
+def family(run: Run, step: Step) -> Iterator[Step]:
+    """The step, and every step that it has handed work to."""
+    yield step
+    for name in step.children:
+        yield from family(run, run.steps[name])

@@ -1,0 +1,158 @@
+"""Work that may have had its effect is not redone by a retry, a fallback or a follow-up."""
+
+import asyncio
+
+import pytest
+from msgspec.structs import replace
+
+from dure.bus import open_bus
+from dure.events import facts as f
+from dure.events.cards import Card
+from dure.hosting import Host
+from dure.sdk import Agent, DureError, Fail, OutcomeUnknown, agent
+from dure.sdk.testing import run_agent
+from dure.worker.command.agent import Command, CommandFailed
+from dure.worker.command.spec import CommandSpec
+from tests.support.plans import facts, start, statuses
+from tests.support.stack import Stack
+from tests.support.waiting import until
+
+
+@agent(repeatable=True)
+async def broken(task):
+    raise Fail("It is broken.")
+
+
+@pytest.fixture
+async def dure(settings):
+    async with Stack(settings, "executor", "hub", "finalizer") as stack:
+        await stack.host(broken, agent(name="spare")(lambda task: "done again"))
+        yield stack
+
+
+def payer(calls, **card):
+    """Hangs the first time."""
+
+    @agent(**card)
+    async def pay(task):
+        """Pays an invoice."""
+        await task.save("paying")
+        calls.append(task.step.resolution)
+        if len(calls) == 1:
+            await asyncio.Event().wait()
+        return "paid"
+
+    return pay
+
+
+async def canceled_at_work(dure, step, **card):
+    calls = []
+    await dure.host(payer(calls, **card))
+    run = await start(dure, {"id": "a"} | step)
+    await until(lambda: calls)
+    await run.cancel()
+    await until(lambda: facts(run, f.WorkerStopped))
+    return run, calls
+
+
+async def test_a_retry_leaves_a_step_that_was_canceled_at_work_to_an_operator(dure):
+    run, calls = await canceled_at_work(dure, {"agent": "pay"})
+    view = await run.retry()
+    assert (view.status, view.questions, view.steps[0].unknown) == ("blocked", (), True)
+    await run.resolve("a", "retry")
+    assert (await run.result()).answer == "paid"
+    assert calls == [None, "retry"]
+
+
+@pytest.mark.parametrize(("choice", "answer"), [("retry", "paid"), ("done", "by hand")])
+async def test_a_retry_does_not_start_a_fallback_again_that_was_at_work(dure, choice, answer):
+    run, calls = await canceled_at_work(dure, {"agent": "broken", "fallback": "pay"})
+    with pytest.raises(DureError, match=f"dure resolve {run.id} 'a>1'"):
+        await run.retry()
+    await run.resolve("a>1", choice, "by hand")
+    await run.retry()
+    assert (await run.result()).answer == answer
+    assert len(calls) == (2 if choice == "retry" else 1)
+
+
+async def test_a_retry_from_a_step_does_not_replace_an_item_with_an_unknown_outcome(dure):
+    @agent
+    async def send(task):
+        raise OutcomeUnknown("The line went dead.")
+
+    await dure.host(send)
+    run = await start(dure, {"id": "a", "agent": "send", "for_each": [1]})
+    await run.wait()
+    await run.cancel()
+    with pytest.raises(DureError, match=r"'a\[0\]' may have had its effect"):
+        await run.retry("a")
+
+
+async def test_a_retry_from_a_step_does_not_drop_the_checkpoint_of_work_in_doubt(dure):
+    run, calls = await canceled_at_work(dure, {"agent": "pay"}, resumable=True)
+    with pytest.raises(DureError, match="may have had its effect"):
+        await run.retry("a")
+    await run.resolve("a", "retry")
+    await run.retry("a")
+    assert ((await run.result()).answer, len(calls)) == ("paid", 2)
+
+
+@pytest.mark.parametrize("resumable", [True, False])
+async def test_a_timeout_is_not_a_failure_for_a_fallback_to_make_up(dure, resumable):
+    stopped = []
+
+    @agent(resumable=resumable)
+    async def pay(task):
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            stopped.append(True)
+            if resumable:
+                raise
+            raise ConnectionError("The call was broken off.") from None
+
+    step = {"id": "a", "agent": "pay", "timeout_s": 1, "attempts": 1, "fallback": "spare"}
+    async with open_bus(dure.settings) as bus, Host(bus) as host:
+        await host.add(pay)
+        run = await start(dure, step)
+        await run.wait()
+        await until(lambda: stopped or resumable)
+    # The worker has drained, so this comes after its last receipt.
+    await run.feedback(False)
+    view = await run.read()
+    assert statuses(view) == {"a": "blocked"} and view.steps[0].unknown
+
+
+async def test_nothing_replaces_interrupted_work_that_no_worker_came_to_resume(settings):
+    calls, settings = [], replace(settings, offline_timeout_s=0.5, drain_s=0.01)
+    async with Stack(settings, "executor", "hub", "finalizer") as dure:
+        await dure.host(agent(name="spare")(lambda task: "done again"))
+        async with open_bus(settings) as bus, Host(bus) as host:
+            await host.add(payer(calls, resumable=True))
+            run = await start(dure, {"id": "a", "agent": "pay", "fallback": "spare"})
+            await until(lambda: calls)
+        result = await run.result()
+    assert statuses(result) == {"a": "failed"}
+    assert "interrupted at work" in result.error
+
+
+@pytest.mark.parametrize(("repeatable", "error"), [(False, OutcomeUnknown), (True, CommandFailed)])
+async def test_a_command_that_is_killed_has_an_unknown_outcome(tmp_path, repeatable, error):
+    card = Card("tool", kind="command", repeatable=repeatable)
+    command = Command(card, CommandSpec(run=("sh", "-c", "kill -9 $$")), tmp_path)
+    with pytest.raises(error, match="by a signal"):
+        await run_agent(Agent(card, command.run))
+
+
+async def test_a_follow_up_asks_before_it_repeats_what_it_interrupted(settings):
+    calls, services = [], ("executor", "hub", "classifier", "planner", "finalizer")
+    async with Stack(settings, *services) as dure:
+        await dure.host(payer(calls))
+        await dure.client.submit("Pay the invoice", conversation_id="c")
+        await until(lambda: calls)
+        run = await dure.client.submit(
+            "Actually, make it half instead", conversation_id="c", when_busy="interrupt"
+        )
+        view = await run.wait()
+    assert (view.intent, view.questions[0].kind) == ("continuation_request", "approval")
+    assert len(calls) == 1
