@@ -1,7 +1,8 @@
 """Turns what a person wrote into a struct, with errors that name the place and the fix."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeVar
 
@@ -37,6 +38,23 @@ def convert(value: object, kind: type[T], *, lax: bool = False) -> T:
         reason, _, path = str(error).partition(" - at ")
         place = tuple(key or int(index) for key, index in re.findall(r"\.(\w+)|\[(\d+)]", path))
         raise Misread(f"{reason}{_where(value, place)}.", place, "invalid_value") from None
+
+
+def refuse_misspelt(keys: Collection[str], kind: type[msgspec.Struct]) -> None:
+    """Refuses a key that is nearly a missing field's name. Any other may be a newer version's."""
+    missing = {_letters(name): name for name in kind.__struct_fields__ if name not in keys}
+    for key in keys:
+        if key in kind.__struct_fields__:
+            continue
+        typed = _letters(key[:200])
+        shuffled = [name for name in missing if sorted(name) == sorted(typed)]
+        if near := shuffled or get_close_matches(typed, missing, n=1, cutoff=0.8):
+            detail = f"Unknown key {key[:200]!r}. Did you mean {missing[near[0]]!r}?"
+            raise Misread(detail, (key,), "unknown_key")
+
+
+def _letters(key: str) -> str:
+    return re.sub(r"[\W_]", "", key).casefold()
 
 
 def _check_keys(root: object, value: object, kind: inspect.Type, place: Place) -> None:

@@ -11,7 +11,7 @@ from dure.events.base import decode
 from dure.events.commands import Submission, run_id_for
 from dure.events.errors import DureError, Invalid, Problem, TooLarge
 from dure.events.limits import SUBMISSION_BYTES
-from dure.events.strict import convert
+from dure.events.strict import convert, refuse_misspelt
 from dure.events.subjects import OPERATOR, SAFE_TOKEN, speaker
 from dure.events.views import RunView
 from dure.events.work import Receipt
@@ -22,6 +22,10 @@ _WAITING_MAX: Final = 2_000
 _UNREADABLE: Final = (ValueError, RecursionError)
 _RECEIPTS: Final = list[Receipt]
 _SIGNALS: Final = list[Signal]
+
+
+class _Exact(Submission, frozen=True, forbid_unknown_fields=True):
+    """Lets the one decoding of a submission also notice a key that it does not know."""
 
 
 class Item(msgspec.Struct, gc=False):
@@ -145,13 +149,17 @@ def _submission(data: bytes, principal: str) -> Submission:
             f"The submission has {len(data):,} bytes; the limit is {SUBMISSION_BYTES:,}."
         )
     try:
-        submission: Submission = decode(data, Submission)
+        try:
+            return decode(data, _Exact)
+        except msgspec.DecodeError:
+            refuse_misspelt(_loosely(data), Submission)
+            return decode(data, Submission)
     except msgspec.ValidationError as error:
-        convert(_loosely(data), Submission)  # Its error names the step and the nearest key.
+        known = {k: v for k, v in _loosely(data).items() if k in Submission.__struct_fields__}
+        convert(known, Submission)  # Its error names the step and the nearest key.
         raise Invalid(f"The submission is invalid: {error}") from None
     except _UNREADABLE as error:
         raise Invalid(f"The submission is not JSON in UTF-8: {error}", code="unreadable") from None
-    return submission
 
 
 def _loosely(data: bytes) -> dict[str, Any]:
