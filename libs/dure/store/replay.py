@@ -11,6 +11,7 @@ from dure.runs.apply import apply, begin
 from dure.runs.state import Run
 from dure.store import commits, guards, rows, tables
 from dure.store.db import Store
+from dure.store.restoring import Restorer
 from dure.store.runs import facts_of, read_journals
 
 _RUNS_AT_ONCE: Final = 200
@@ -19,6 +20,7 @@ _RUNS_AT_ONCE: Final = 200
 async def rebuild(store: Store) -> int:
     """Returns how many runs there are. Each is rebuilt under its lock, so executors may run."""
     journal, last, total = tables.journal, "", 0
+    restorer = Restorer()
     while True:
         page = select(journal.c.run_id).where(journal.c.run_id > last).distinct()
         async with store.write() as connection:
@@ -26,17 +28,20 @@ async def rebuild(store: Store) -> int:
                 await connection.scalars(page.order_by(journal.c.run_id).limit(_RUNS_AT_ONCE))
             )
             if not ids:
-                return total
+                break
             stored = await commits.lock(connection, ids)
             for run_id, journal_rows in (await read_journals(connection, ids)).items():
                 due_at = stored[run_id].due_at if run_id in stored else time.time()
-                await _rebuild_run(store, connection, facts_of(journal_rows), due_at)
+                facts = facts_of(journal_rows)
+                restorer.see(await _rebuild_run(store, connection, facts, due_at), facts)
         last, total = ids[-1], total + len(ids)
+    await restorer.write(store)
+    return total
 
 
 async def _rebuild_run(
     store: Store, connection: AsyncConnection, facts: list[f.Fact], due_at: float | None
-) -> None:
+) -> Run:
     assert isinstance(facts[0], f.RunAccepted)
     run = begin(facts[0])
     for fact in facts[1:]:
@@ -55,6 +60,7 @@ async def _rebuild_run(
     if files := list(rows.file_rows(run, facts)):
         await connection.execute(store.insert(tables.run_files).on_conflict_do_nothing(), files)
     await _rebuild_guards(connection, run)
+    return run
 
 
 async def _rebuild_guards(connection: AsyncConnection, run: Run) -> None:
