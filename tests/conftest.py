@@ -1,9 +1,14 @@
 """One nats-server and one PostgreSQL for each pytest process; a fresh namespace for each test."""
 
+import gc
+from importlib import import_module
+
 import hypothesis
 import pytest
 from msgspec.structs import replace
+from sqlalchemy import Engine, event
 
+from dure.cli.services import SERVICES
 from tests.support.processes import Processes
 from tests.support.servers import Nats, Postgres
 from tests.support.stack import Stack, fresh_settings
@@ -18,8 +23,24 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("steady")
 
 
+@event.listens_for(Engine, "do_connect")
+def relax_idle_timeout(dialect, record, arguments, parameters):
+    """Whatever blocks a test's event loop stalls every transaction in it. Services that run as
+    processes of their own keep the real limit."""
+    if dialect.name == "postgresql":
+        parameters["server_settings"]["idle_in_transaction_session_timeout"] = "60000"
+
+
 @pytest.fixture(scope="session")
-def nats_url():
+def services_loaded():
+    """An import or a full collection would stall the services that share a test's event loop."""
+    for name in SERVICES:
+        import_module(f"dure.{name}.service")
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def nats_url(services_loaded):
     """Shared: a test that restarts or wipes the bus starts a `Nats` of its own."""
     with Nats() as server:
         yield server.url
