@@ -70,9 +70,13 @@ async def test_it_guards_its_ports_heals_and_keeps_its_data(local, tmp_path):
         assert second.returncode == 1
         assert f"as process {up.pid}" in second.stderr
 
-        for process in up.descendants():
-            if process.name() == "nats-server" or "executor" in process.cmdline():
-                process.kill()
+        doomed = [
+            process
+            for process in up.descendants()
+            if process.name() == "nats-server" or "executor" in process.cmdline()
+        ]
+        for process in doomed:  # Only now, as the shell around nats-server ends with it.
+            process.kill()
         assert (await dure(local, "ask", "Shout again")).stdout == "SHOUT AGAIN\n"
 
         orphans = up.descendants()

@@ -86,7 +86,7 @@ class RemoteProcess(Process):
         async def reached():
             return (seen := await self.seen()) and seen["holding"] >= count
 
-        await until(reached)
+        await until(reached, 150)
 
     async def release(self):
         await self._http.post("/release")

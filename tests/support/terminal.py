@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import signal
 import subprocess
 import threading
 from contextlib import suppress
@@ -13,6 +14,8 @@ from tests.support.waiting import until
 
 class Terminal:
     def __init__(self, settings, *arguments):
+        # A shell's background job ignores Ctrl-C, and the command would inherit that.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         self._master, slave = pty.openpty()
         self.raw = b""
         self.popen = subprocess.Popen(
