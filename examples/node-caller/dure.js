@@ -13,8 +13,10 @@ const SEND_AGAIN_MS = 3000;
 
 function natsUrl() {
   if (process.env.DURE_NATS_URL) return process.env.DURE_NATS_URL;
-  const running = join(process.env.DURE_DATA || join(homedir(), ".dure"), "running.json");
-  return JSON.parse(readFileSync(running, "utf8")).nats_url;
+  const callers = join(process.env.DURE_DATA || join(homedir(), ".dure"), "callers.json");
+  const url = JSON.parse(readFileSync(callers, "utf8"))[PRINCIPAL];
+  if (!url) throw new Error(`Start Dure with --caller ${PRINCIPAL}, or set DURE_NATS_URL.`);
+  return url;
 }
 
 export function connectToDure() {
@@ -53,7 +55,7 @@ export async function submit(nats, submission) {
 /** Yields each ended run, also those that ended while this service was away. One may repeat. */
 export async function* results(nats) {
   const stream = `${NAMESPACE}-results`;
-  const manager = await jetstreamManager(nats, { checkAPI: false });
+  const manager = await jetstreamManager(nats);
   await manager.consumers.add(stream, {
     name: PRINCIPAL,
     durable_name: PRINCIPAL,

@@ -58,6 +58,7 @@ def caller(subjects: Subjects, principal: str) -> Rights:
     results = subjects.stream("results")
     publish = [
         *(subject(principal) for subject in asks),
+        "$JS.API.INFO",  # The official clients ask for it before they make a consumer.
         f"$JS.API.CONSUMER.CREATE.{results}.{principal}.{subjects.results(principal)}",
         f"$JS.API.CONSUMER.INFO.{results}.{principal}",
         f"$JS.API.CONSUMER.DELETE.{results}.{principal}",

@@ -25,6 +25,8 @@ def create(principal: str, /, *, role: KeyRole = "caller", json: Json = False) -
     if json:
         return print_json(issued)
     warn(f"Key {issued.key.id} for {principal} ({role}). Keep the token: it is not shown again.")
+    if role == "caller":
+        warn("It is for HTTP, A2A and MCP. For the bus, see --caller of `up` or `permissions`.")
     return say(issued.token)
 
 

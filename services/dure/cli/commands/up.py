@@ -6,13 +6,17 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from dure.cli.local.deployment import run_locally
-from dure.cli.options import AgentPaths, Port
+from dure.cli.options import AgentPaths, Port, Several
 
 
 def up(
     *,
     agents: AgentPaths = (),
     port: Annotated[Port, Parameter(help="The gateway's. Default: 8420, or a free one.")] = None,
+    caller: Annotated[
+        Several,
+        Parameter(help="A service that gets a login to the bus, in callers.json. Repeatable."),
+    ] = (),
 ) -> int:
     """Run every service on this machine until Ctrl-C.
 
@@ -22,4 +26,4 @@ def up(
     for name in ("uvloop", "sqlalchemy"):  # Only its children import them.
         if not find_spec(name):
             raise ModuleNotFoundError(name=name)
-    return run_locally(agents, port)
+    return run_locally(agents, port, caller)

@@ -2,21 +2,25 @@
 
 import asyncio
 import signal
+import socket
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
 from msgspec.structs import replace
 
+from dure.cli.local import counts
 from dure.cli.local.folder import claim, write_private
-from dure.cli.local.nats_server import prepare_nats
+from dure.cli.local.nats_server import CALLERS_FILE, prepare_nats
+from dure.cli.local.orders import Orders
 from dure.cli.local.ports import available_port
 from dure.cli.local.supervisor import Child
 from dure.cli.output import say, warn
 from dure.events.base import encode
-from dure.events.errors import Conflict
+from dure.events.errors import Conflict, Invalid
 from dure.events.strict import convert
 from dure.settings import Settings, given_settings, load_settings
 
@@ -35,22 +39,28 @@ _PUBLISHED: Final = (
 _QUIET: Final = {"log_format": "text", "log_level": "warning"}
 
 
-def run_locally(agents: Sequence[Path], port: int | None) -> int:
+def run_locally(agents: Sequence[Path], port: int | None, callers: Sequence[str] = ()) -> int:
     load_settings(port=port)  # Names the source of a bad setting.
     given = given_settings(port=port)
     settings = convert(_QUIET | given, Settings, lax=True)
+    if callers and "nats_url" in given:
+        raise Invalid(
+            "--caller is for the bus that `dure up` starts. For the one in DURE_NATS_URL, "
+            "`dure permissions --caller NAME` writes the user."
+        )
     with ExitStack() as stack:
         lock = stack.enter_context(claim(settings.data_dir))
         settings.running_file.unlink(missing_ok=True)
         stack.callback(settings.running_file.unlink, missing_ok=True)
         settings, bus = _with_address(settings, given), []
         if "nats_url" not in given:
-            url, command = prepare_nats(settings)
+            url, command = prepare_nats(settings, callers)
             settings = replace(settings, nats_url=url)
             log = stack.enter_context((settings.data_dir / "nats.log").open("wb"))
-            bus = [Child("nats-server", command, lock, log=log)]
-        services = [_child(names, settings, agents, lock) for names in GROUPS]
-        asyncio.run(_supervise(services, bus, settings.drain_s, lambda: _announce(settings)))
+            bus = [Child("nats-server", command, [lock], log=log)]
+        services = _services(Orders(settings, list(map(str, agents)), lock), stack)
+        announce = partial(_announce, settings, callers)
+        asyncio.run(_supervise(services, bus, settings.drain_s, announce))
     return 0
 
 
@@ -64,10 +74,22 @@ def _with_address(settings: Settings, given: dict[str, Any]) -> Settings:
     return replace(settings, port=port, url=given.get("url", own_url))
 
 
-def _child(names: Sequence[str], settings: Settings, agents: Sequence[Path], lock: int) -> Child:
-    own = settings if "gateway" in names else replace(settings, port=None)
-    orders = encode([own, [str(path) for path in agents], lock]) + b"\n"
-    return Child(names[0], [sys.executable, "-Pm", "dure.cli.local.child", *names], lock, orders)
+def _services(orders: Orders, stack: ExitStack) -> list[Child]:
+    listeners = {
+        names: stack.enter_context(socket.create_server((counts.HOST, 0)))
+        for names in GROUPS
+        if "gateway" not in names
+    }
+    ports = tuple(listener.getsockname()[1] for listener in listeners.values())
+    portless = replace(orders, settings=replace(orders.settings, port=None))
+    own = {names: replace(portless, listener=each.fileno()) for names, each in listeners.items()}
+    return [_child(names, own.get(names) or replace(orders, ports=ports)) for names in GROUPS]
+
+
+def _child(names: Sequence[str], orders: Orders) -> Child:
+    command = [sys.executable, "-Pm", "dure.cli.local.child", *names]
+    inherits = [each for each in (orders.lock, orders.listener) if each is not None]
+    return Child(names[0], command, inherits, encode(orders) + b"\n")
 
 
 async def _supervise(
@@ -97,7 +119,7 @@ async def _supervise(
             task.cancel()
 
 
-def _announce(settings: Settings) -> None:
+def _announce(settings: Settings, callers: Sequence[str]) -> None:
     from dure.cli.gateway import kept_token
 
     settings = replace(settings, token=settings.token or kept_token(settings))
@@ -106,5 +128,9 @@ def _announce(settings: Settings) -> None:
     lines = [f"Dure is ready at {settings.url}"]
     if sys.stdout.isatty():  # The link holds the token, so it stays out of log files.
         lines.append(f"  Console      {settings.url}/signin#{settings.token}")
+    else:
+        lines.append(f"  Console      {settings.url}/signin, with the token from the credentials")
     lines.append(f"  Credentials  {settings.running_file}")
+    if callers:
+        lines.append(f"  Callers      {settings.data_dir / CALLERS_FILE}")
     say("\n".join([*lines, '  Try          dure ask "What can you do?"']))

@@ -26,8 +26,8 @@ _HEALTHY_S: Final = 10.0
 class Child:
     name: str
     command: Sequence[str]
-    inherits: int
-    """A file descriptor."""
+    inherits: Sequence[int]
+    """File descriptors."""
     orders: bytes = b""
     """Sent to it first. Secrets go here, where `ps` cannot see them."""
     log: IO[bytes] | None = None
@@ -60,7 +60,7 @@ class Child:
                 stdin=theirs.fileno(),
                 stdout=self.log,
                 stderr=self.log,
-                pass_fds=[self.inherits],
+                pass_fds=self.inherits,
                 start_new_session=True,
             )
         reader, writer = await asyncio.open_connection(sock=ours)
