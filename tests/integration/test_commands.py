@@ -13,6 +13,7 @@ from dure.bus.lifecycle import wait_until
 from dure.cli.failures import exit_code_of
 from dure.cli.main import dispatch
 from dure.sdk import Ask, Fail, Field, OutcomeUnknown, Output, agent
+from tests.support.plans import start, waiting_for
 from tests.support.processes import dure, environment
 from tests.support.stack import Stack
 from tests.support.terminal import Terminal
@@ -139,7 +140,10 @@ async def test_ctrl_c_leaves_the_run_going_and_cancel_stops_it(stack, command, p
         assert await terminal.exit_code() == 130
     assert "The run goes on" in terminal.text
     assert "is canceled" in (await command("cancel", "last")).out
-    assert (await command("show", "last", "--follow")).code == 1
+    followed = await command("show", "last", "--follow")
+    assert followed.code == 1
+    assert "was canceled.\nTry again with: dure retry" in followed.err
+    assert "was canceled: It" not in followed.err
 
 
 async def test_retry_keeps_finished_work_unless_told_where_to_start(stack, command, tmp_path):
@@ -178,6 +182,61 @@ async def test_an_unknown_outcome_says_how_to_resolve_it(stack, command, plan):
     assert all(f" wire {choice}\n" in blocked.out for choice in ("done", "retry", "skip"))
     resolved = await command("resolve", "last", "wire", "done", "--output", "sent")
     assert (resolved.code, resolved.out) == (0, "sent\n")
+
+
+async def test_a_stuck_run_is_found_by_the_doctor(stack, command, plan, tmp_path):
+    async def finding():
+        checks = json.loads((await command("doctor", "--json")).out)["checks"]
+        return next(f"{c['status']} {c['detail']}" for c in checks if c["part"] == "runs")
+
+    @agent
+    async def wire(task):
+        raise OutcomeUnknown("the bank hung up")
+
+    await stack.host(wire, shout)
+    assert "wire done --output" in (await command("run", plan("wire", "shout"))).out
+    unknown = json.loads((await command("why", "last", "--json")).out)["id"]
+    held = await start(stack, {"id": "a", "agent": "shout", "requires": ["loud"]})
+    await waiting_for(held, "waits for a worker")
+    assert await finding() == (
+        f"warn 1 waits for an operator: see `dure why {unknown}`. "
+        f"1 waits for a worker: see `dure why {held.id}`."
+    )
+
+    for run in (held.id, unknown):
+        await command("cancel", run)
+    await held.result()
+    await (await stack.client.run(unknown)).result()
+    assert "wire skip" in (await command("why", unknown)).out
+    await command("resolve", unknown, "wire", "skip")
+    assert (await finding()).startswith("ok")
+
+
+async def test_why_names_the_steps_that_a_completed_run_left_out(stack, command, tmp_path):
+    await stack.host(shout)
+    (tmp_path / "plan.yaml").write_text(
+        "steps:\n- {id: a, agent: shout, when: '{{request}} == loud'}\n"
+        "- {id: b, agent: shout, approval: true, on_failure: continue}\n- {id: c, agent: shout}"
+    )
+    assert (await command("run", tmp_path / "plan.yaml", "soft")).code == 3
+    assert (await command("answer", "last", "no")).code == 0
+    _, unmet, refused = (await command("why", "last")).out.splitlines()
+    assert unmet.startswith("  a: Skipped: ")
+    assert refused == "  b: Skipped: Not approved."
+
+
+async def test_what_is_missing_from_a_command_is_named(command, tmp_path):
+    nowhere = tmp_path / "my agents"
+    for arguments, said in [
+        (("up", "--agents", nowhere), f"--agents: there is no {nowhere}."),
+        (("ask", "hi", "--file", nowhere), f"--file: {nowhere} does not exist."),
+        (("ask", "hi", "--file", tmp_path), f"--file: {tmp_path} is a folder."),
+        (("agents", "new", "fx", "--kind", "a2a", "--folder", nowhere), "needs --url"),
+    ]:
+        refused = await command(*arguments)
+        assert refused.code == 2
+        assert said in refused.err
+    assert not nowhere.exists()
 
 
 async def test_files_go_in_and_come_out(stack, command, plan, tmp_path):

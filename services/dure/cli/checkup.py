@@ -9,6 +9,7 @@ import httpx
 import msgspec
 import nats.errors
 from nats.js.errors import NotFoundError
+from sqlalchemy import func, select
 
 from dure.bus import Bus
 from dure.cli.gateway import Gateway
@@ -22,12 +23,18 @@ from dure.events.work import ANY_QUEUE
 from dure.llm import BadReply, ModelError, model_for, user
 from dure.settings import Settings
 from dure.store import deployment, migrate
+from dure.store.statements import LIVE
+from dure.store.tables import runs, steps
 from dure.telemetry.process import traces_endpoint
 
 PATIENCE_S: Final = 5.0
 MODEL_PATIENCE_S: Final = 60.0
 NEARLY_FULL: Final = 0.8
 _STAGES: Final = {"classifier": CLASSIFIER, "planner": PLANNER, "finalizer": FINALIZER}
+_STUCK: Final = {
+    "an operator": steps.c.waits == "operator",  # Such a step outlasts its run.
+    "a worker": (steps.c.waits == "worker") & steps.c.run_id.in_(select(runs.c.id).where(LIVE)),
+}
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -44,6 +51,7 @@ async def examine(settings: Settings) -> list[Finding]:
     on_bus = await _over_the_bus(settings)
     others = {
         "store": _store(settings),
+        "runs": _runs(settings),
         "gateway": _gateway(settings),
         "model": _models(settings),
         "traces": _traces(),
@@ -122,6 +130,24 @@ async def _store(settings: Settings) -> str:
     return f"{kind}, at revision {migrate.newest()}."
 
 
+async def _runs(settings: Settings) -> str:
+    found = []
+    try:
+        async with current_store(settings) as store, store.read() as connection:
+            for whom, stuck in _STUCK.items():
+                counting = select(func.count(steps.c.run_id.distinct())).where(stuck)
+                oldest = select(steps.c.run_id).where(stuck).order_by(steps.c.since).limit(1)
+                if run := await connection.scalar(oldest):
+                    count = await connection.scalar(counting) or 1
+                    some = "1 waits" if count == 1 else f"{count:,} wait"
+                    found.append(f"{some} for {whom}: see `dure why {run}`.")
+    except DureError:
+        raise Doubt("Not checked without the store.") from None
+    if found:
+        raise Doubt(" ".join(found))
+    return "None waits for an operator, or for a worker that is not there."
+
+
 def _absent(service: str) -> Unavailable:
     return Unavailable(f"No {service} answers. Start one with `dure serve {service}`.")
 
@@ -167,10 +193,13 @@ async def _agents(bus: Bus) -> str:
         raise Doubt("Not checked without the hub.") from None
     if not listed.agents:
         raise Doubt("There are none. Start a worker with `dure serve worker --agents PATH`.")
-    if offline := [record.card.name for record in listed.agents if not record.online]:
+    if offline := [record.card for record in listed.agents if not record.online]:
+        names = ", ".join(card.name for card in offline[:10])
+        remote = " An A2A agent must also answer at its address; a worker's log says why not."
         raise Doubt(
-            f"{len(offline)} of {len(listed.agents)} are offline: {', '.join(offline[:10])}. "
+            f"{len(offline)} of {len(listed.agents)} are offline: {names}. "
             "Start their workers, or drop them with `dure agents remove NAME`."
+            + (remote if any(card.kind == "a2a" for card in offline) else "")
         )
     return f"{len(listed.agents)} online."
 

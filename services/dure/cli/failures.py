@@ -41,5 +41,5 @@ def _missing_extra(error: ImportError) -> Exception:
         return error
     return Unavailable(
         f"This command needs the `server` extra ({cause.name} is missing). "
-        'In a clone of Dure, run: pip install ".[server]"'
+        'Install Dure with it: pip install ".[server]" in a clone, or "WHEEL[server]".'
     )

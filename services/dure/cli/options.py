@@ -5,6 +5,21 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from dure.events.errors import Invalid
+
+
+def _exist(_: object, paths: tuple[Path, ...]) -> None:
+    for path in paths:
+        if not path.exists():
+            raise Invalid(f"--agents: there is no {path}. `dure agents new NAME` writes an agent.")
+
+
+def _are_files(_: object, paths: tuple[Path, ...]) -> None:
+    for path in paths:
+        if path.is_dir() or not path.exists():
+            raise Invalid(f"--file: {path} {'is a folder' if path.is_dir() else 'does not exist'}.")
+
+
 Flag = Annotated[bool, Parameter(negative=())]
 Several = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print the result as JSON.")]
@@ -13,7 +28,7 @@ AgentPaths = Annotated[
     Parameter(
         negative=(),
         show_default=False,
-        validator=validators.Path(exists=True),
+        validator=_exist,
         help="A file or folder of .py modules, .yaml definitions and .json A2A cards. Repeatable.",
     ),
 ]
@@ -25,7 +40,7 @@ Files = Annotated[
         name="--file",
         negative=(),
         show_default=False,
-        validator=validators.Path(exists=True, dir_okay=False),
+        validator=_are_files,
         help="A file to attach. Repeatable.",
     ),
 ]

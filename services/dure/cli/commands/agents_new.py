@@ -46,6 +46,7 @@ description: Counts the words in a text.
 repeatable: true
 command:
   run: [wc, -w]  # The input comes on standard input, and what it prints is the output.
+  # run: [node, ./script.js]  # A file beside this one needs the "./".
   timeout_s: 60
 """,
     "a2a": """\
@@ -65,8 +66,8 @@ def agents_new(
     kind: Kind = "python",
     folder: Path = Path("agents"),
     url: Annotated[
-        str, Parameter(help="Of the agent, for the kind a2a.")
-    ] = "http://localhost:9999",
+        str, Parameter(help="The agent's address. The kind a2a needs it.", show_default=False)
+    ] = "",
     json: Json = False,
 ) -> None:
     """Write a new agent to start from."""
@@ -75,7 +76,9 @@ def agents_new(
             f"{name!r} cannot name an agent. Use up to 64 letters, digits, '-' and '_', "
             f"and none of Dure's own names: {', '.join(sorted(RESERVED_NAMES))}."
         )
-    if problem := url_problem(url):
+    if kind == "a2a" and not url:
+        raise Invalid("An A2A agent needs --url, such as https://agents.example.com/fx.")
+    if url and (problem := url_problem(url)):
         raise Invalid(f"--url {problem}.")
     path = folder / (f"{name.replace('-', '_')}.py" if kind == "python" else f"{name}.yaml")
     text = _STARTERS[kind].format(name=name, url=url.replace('"', "%22").replace("\\", "%5C"))

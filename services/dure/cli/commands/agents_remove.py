@@ -4,7 +4,7 @@ from unicodedata import normalize
 
 from dure.cli.gateway import Gateway, segment
 from dure.cli.options import Json
-from dure.cli.output import one_line, print_json, say
+from dure.cli.output import one_line, print_json, say, warn
 
 
 def agents_remove(name: str, *, json: Json = False) -> None:
@@ -18,3 +18,4 @@ def agents_remove(name: str, *, json: Json = False) -> None:
         print_json({"removed": name})
     else:
         say(f"Removed {one_line(name)}.")
+        warn("If a worker has it in a file, it comes back when that worker restarts.")

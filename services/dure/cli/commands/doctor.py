@@ -10,7 +10,7 @@ from dure.settings import load_settings
 
 
 def doctor(*, json: Json = False) -> Exit:
-    """Check the bus, the store, each service, the model and the agents, and name each fix.
+    """Check the bus, the store, each service, the model, the agents and stuck runs.
 
     It changes nothing. A configured model gets one short request. The exit code is 1 if a
     check fails; warnings leave it 0.

@@ -1,9 +1,15 @@
 """`dure why`."""
 
-from dure.cli.gateway import Gateway
+from typing import Final
+
+from dure.cli.gateway import Gateway, run_path
 from dure.cli.options import Json, RunId
 from dure.cli.outcome import needs
-from dure.cli.output import print_json, say
+from dure.cli.output import one_line, print_json, say
+from dure.events.reports import Timeline
+from dure.events.views import RunStatus, RunView, Status
+
+_LISTED: Final = 20
 
 
 def why(run: RunId, /, *, json: Json = False) -> None:
@@ -15,4 +21,16 @@ def why(run: RunId, /, *, json: Json = False) -> None:
         unknown = [step.id for step in view.steps if step.unknown]
         print_json({key: getattr(view, key) for key in keys} | {"unknown": unknown})
     else:
-        say(needs(view))
+        say("\n".join([needs(view), *_left_out(gateway, view)]))
+
+
+def _left_out(gateway: Gateway, view: RunView) -> list[str]:
+    """A run completes without its skipped steps. Only the timeline has each one's reason."""
+    skipped = [step.id for step in view.steps if step.status is Status.SKIPPED]
+    if view.status is not RunStatus.COMPLETED or not skipped:
+        return []
+    steps = gateway.get(run_path(view.id, "timeline"), Timeline).steps
+    said = {s.id: e.text for s in steps for e in s.entries if e.type == "step.skipped"}
+    lines = [one_line(f"{name}: {said.get(name, 'Skipped.')}", 200) for name in skipped[:_LISTED]]
+    more = [f"{len(skipped) - _LISTED:,} more were skipped."] if len(skipped) > _LISTED else []
+    return [f"  {line}" for line in lines + more]
