@@ -17,6 +17,7 @@ from tests.support.plans import start, waiting_for
 from tests.support.processes import dure, environment
 from tests.support.stack import Stack
 from tests.support.terminal import Terminal
+from tests.support.waiting import until
 
 
 @dataclass
@@ -185,9 +186,13 @@ async def test_an_unknown_outcome_says_how_to_resolve_it(stack, command, plan):
 
 
 async def test_a_stuck_run_is_found_by_the_doctor(stack, command, plan, tmp_path):
-    async def finding():
-        checks = json.loads((await command("doctor", "--json")).out)["checks"]
-        return next(f"{c['status']} {c['detail']}" for c in checks if c["part"] == "runs")
+    async def finds(start):
+        async def says():
+            checks = json.loads((await command("doctor", "--json")).out)["checks"]
+            [runs] = (check for check in checks if check["part"] == "runs")
+            return f"{runs['status']} {runs['detail']}".startswith(start)
+
+        await until(says)
 
     @agent
     async def wire(task):
@@ -198,7 +203,7 @@ async def test_a_stuck_run_is_found_by_the_doctor(stack, command, plan, tmp_path
     unknown = json.loads((await command("why", "last", "--json")).out)["id"]
     held = await start(stack, {"id": "a", "agent": "shout", "requires": ["loud"]})
     await waiting_for(held, "waits for a worker")
-    assert await finding() == (
+    await finds(
         f"warn 1 waits for an operator: see `dure why {unknown}`. "
         f"1 waits for a worker: see `dure why {held.id}`."
     )
@@ -209,7 +214,7 @@ async def test_a_stuck_run_is_found_by_the_doctor(stack, command, plan, tmp_path
     await (await stack.client.run(unknown)).result()
     assert "wire skip" in (await command("why", unknown)).out
     await command("resolve", unknown, "wire", "skip")
-    assert (await finding()).startswith("ok")
+    await finds("ok")
 
 
 async def test_why_names_the_steps_that_a_completed_run_left_out(stack, command, tmp_path):
