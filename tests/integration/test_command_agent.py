@@ -4,6 +4,7 @@ import asyncio
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -137,7 +138,9 @@ async def test_a_timeout_ends_it():
 
 async def test_nothing_is_left_in_the_background():
     pid = int((await run(shell("sleep 300 & echo $!"))).output)
-    await until(lambda: not psutil.pid_exists(pid) or gone([psutil.Process(pid)]))
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        await until(lambda: gone([process]))
 
 
 async def test_cancel_ends_the_whole_process_group(tmp_path):

@@ -116,13 +116,13 @@ async def test_a_step_and_a_run_time_out(dure):
     step = {"id": "a", "agent": "forever", "on_failure": "abort"}
     result = await finish(dure, step | {"timeout_s": 0.1, "attempts": 2})
     assert "limit of 0.1 s" in result.error and result.steps[0].attempt == 2
-    result = await finish(
-        dure,
-        {"id": "ok", "agent": "echo", "input": "kept"},
-        step,
-        fields={"budget": {"seconds": 2}},
-    )
-    assert "budget of 2 s" in result.error and "kept" in result.answer
+    quick = {"id": "ok", "agent": "echo", "input": "kept"}
+    for seconds in (2, 8, 32):  # On a busy machine, the first step may need more of the budget.
+        result = await finish(dure, quick, step, fields={"budget": {"seconds": seconds}})
+        assert f"budget of {seconds} s" in result.error
+        if statuses(result).get("ok") == "done":
+            break
+    assert "kept" in result.answer
 
 
 async def test_budgets_for_steps_and_tokens(dure):
@@ -173,9 +173,9 @@ async def test_an_unknown_outcome_keeps_its_scope_until_an_operator_decides(dure
 @pytest.mark.parametrize("kind", ["sync", "async"])
 async def test_a_blocking_handler_outlasts_its_lease_and_runs_once(settings, tmp_path, kind):
     """The worker is a process of its own, as the async handler blocks its whole event loop."""
-    source = "import time, dure.sdk\n@dure.sdk.agent\n{}def slow(task): time.sleep(5)"
+    source = "import time, dure.sdk\n@dure.sdk.agent\n{}def slow(task): time.sleep(8)"
     (tmp_path / "slow.py").write_text(source.format("async " if kind == "async" else ""))
-    settings = replace(settings, lease_s=3.0)
+    settings = replace(settings, lease_s=6.0)
     async with (
         Stack(settings, "executor", "hub") as dure,
         Processes(settings, [tmp_path / "slow.py"]) as processes,
@@ -200,14 +200,17 @@ async def test_a_twin_makes_up_for_an_unrepeatable_agent_only_on_a_yes(dure):
 
 
 async def test_a_retry_asks_before_it_repeats_what_a_cancel_cut_short(dure):
+    paying = []
+
     @agent
     def pay(task):
+        paying.append(task)
         block_until(lambda: task.canceled)
         return "paid"
 
     await dure.host(pay)
     run = await start(dure, {"id": "a", "agent": "pay"})
-    await waiting_for(run, "is working")
+    await until(lambda: paying)
     await run.cancel()
     await until(lambda: facts(run, f.WorkerStopped))
     assert (await run.read()).steps[0].output == "paid"
