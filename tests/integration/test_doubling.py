@@ -45,7 +45,7 @@ async def test_a_follow_up_does_not_redo_an_unknown_outcome_unasked(stack):
     assert len(effects) == 1
 
 
-async def test_a_retry_asks_before_it_repeats_a_step_that_was_canceled_at_work(stack):
+async def test_a_retry_does_not_repeat_a_step_that_was_canceled_at_work(stack):
     effects, canceled = [], threading.Event()
 
     @agent
@@ -60,7 +60,8 @@ async def test_a_retry_asks_before_it_repeats_a_step_that_was_canceled_at_work(s
     await run.cancel()
     canceled.set()
     await run.retry()
-    assert [question.kind for question in (await run.wait()).questions] == ["approval"]
+    view = await run.wait()
+    assert (view.status, view.steps[0].unknown) == ("blocked", True)
     assert effects == ["paid"]
 
 
