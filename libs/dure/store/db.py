@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Final
 
 from sqlalchemy import URL, Dialect, MetaData, Table, Text, TypeDecorator, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
@@ -17,6 +17,7 @@ from dure.telemetry import health
 log = logging.getLogger(__name__)
 
 metadata = MetaData()
+SQLITE_BUSY_S: Final = 30
 
 
 def safe_text(text: str) -> str:
@@ -110,7 +111,7 @@ def create_engine(settings: Settings) -> AsyncEngine:
         "hide_parameters": True,
     }
     if url.get_backend_name() == "sqlite":
-        engine = create_async_engine(url, connect_args={"timeout": 30}, **options)
+        engine = create_async_engine(url, connect_args={"timeout": SQLITE_BUSY_S}, **options)
         event.listen(engine.sync_engine, "connect", lambda dbapi, _: tune_sqlite(dbapi))
         return engine
     # A process that freezes inside a transaction must not keep its row locks.

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import count
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import bindparam, delete, func, select, tuple_, update
+from sqlalchemy import bindparam, delete, func, select, true, tuple_, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from dure.events import facts as f
 from dure.runs.state import Holding, Run
 from dure.store.db import Store
+from dure.store.statements import Write, insert_into
 from dure.store.tables import guards
 
 _WAITERS_MAX: Final = 400
@@ -21,8 +22,11 @@ _GRANT_LOCK: Final = 0x64757265
 _HOLDER: Final = (guards.c.run_id == bindparam("run"), guards.c.step == bindparam("holder"))
 _ROW: Final = (*_HOLDER, guards.c.name == bindparam("key"))
 _WAITS: Final = guards.c.slot.is_(None)
-_NAMED: Final = guards.c.name.in_(bindparam("names", expanding=True))
-_ANY_WAITER: Final = select(guards.c.name).where(_WAITS, _NAMED).limit(1)
+_RELEASE: Final = delete(guards).where(*_ROW)
+_WANT: Final = insert_into(guards)
+_TELL: Final = (
+    update(guards).where(*_HOLDER, guards.c.ticket == bindparam("number")).values(told=true())
+)
 
 
 Committed = Iterable[tuple[Run, Sequence[f.Fact]]]
@@ -74,22 +78,12 @@ def changes(committed: Committed) -> tuple[Rows, Rows, Rows]:
     return released, wanted, told
 
 
-async def write(store: Store, connection: AsyncConnection, committed: Committed) -> None:
-    released, wanted, told = changes(committed)
-    if released:
-        await connection.execute(delete(guards).where(*_ROW), released)
-    if wanted:
-        await connection.execute(store.insert(guards).on_conflict_do_nothing(), wanted)
-    if told:
-        ticket = guards.c.ticket == bindparam("number")
-        await connection.execute(update(guards).where(*_HOLDER, ticket).values(told=True), told)
+def writes(committed: Committed) -> Iterable[Write]:
+    return zip((_RELEASE, _WANT, _TELL), changes(committed), strict=True)
 
 
 async def grant(store: Store, names: Collection[str]) -> list[Grant]:
     """Gives the longest waiters for these keys all of their keys, or none."""
-    async with store.read() as connection:
-        if not (await connection.execute(_ANY_WAITER, {"names": list(names)})).first():
-            return []
     async with store.write() as connection:
         if store.postgres:
             await connection.execute(select(func.pg_advisory_xact_lock(_GRANT_LOCK)))

@@ -1,17 +1,18 @@
 """What outlasts a run: remembered facts, a conversation's parameters, and scopes' revisions."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
 from typing import Any, Final
 
-from sqlalchemy import ColumnElement, bindparam, delete, select
+from sqlalchemy import bindparam, delete, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from dure.events import facts as f
 from dure.events.base import decode, encode
 from dure.runs.state import Run
 from dure.store.db import Store
+from dure.store.statements import Write, insert_into
 from dure.store.tables import notes, scopes
 
 MEMORY: Final = ""
@@ -25,44 +26,35 @@ _MEMORIES: Final = (
     .where(notes.c.user.in_(bindparam("users", expanding=True)), notes.c.conversation_id == MEMORY)
     .order_by(notes.c.at)
 )
+_OF: Final = [notes.c[name] == bindparam(name) for name in ("principal", "user", "conversation_id")]
+_PUT: Final = insert_into(notes, replacing=("value", "at"))
+_FORGET_ALL: Final = delete(notes).where(*_OF)
+_FORGET: Final = _FORGET_ALL.where(notes.c.key == bindparam("key"))
+_ADVANCE: Final = insert_into(scopes, replacing=("revision",))
 
 
-def _of(owner: Owner, conversation_id: str) -> ColumnElement[bool]:
-    owned = (notes.c.principal == owner[0]) & (notes.c.user == owner[1])
-    return owned & (notes.c.conversation_id == conversation_id)
+def _place(owner: Owner, conversation_id: str) -> dict[str, Any]:
+    return {"principal": owner[0], "user": owner[1], "conversation_id": conversation_id}
 
 
 def _key(text: str) -> str:
     return sha256(encode(text)).hexdigest()[:32]
 
 
-async def _put(
-    store: Store,
-    connection: AsyncConnection,
-    owner: Owner,
-    conversation_id: str,
-    name: str,
-    value: Any,
-) -> None:
-    changes = {"value": encode(value), "at": time.time()}
-    place = {
-        "principal": owner[0],
-        "user": owner[1],
-        "conversation_id": conversation_id,
-        "key": _key(name),
-    }
-    upsert = store.insert(notes).on_conflict_do_update(index_elements=list(place), set_=changes)
-    await connection.execute(upsert, place | changes)
+def _put(owner: Owner, conversation_id: str, name: str, value: Any) -> Write:
+    note = {"key": _key(name), "value": encode(value), "at": time.time()}
+    return _PUT, [_place(owner, conversation_id) | note]
 
 
-async def remember(store: Store, connection: AsyncConnection, owner: Owner, text: str) -> None:
-    await _put(store, connection, owner, MEMORY, text, text)
+def remember(owner: Owner, text: str) -> Write:
+    return _put(owner, MEMORY, text, text)
 
 
-async def forget(connection: AsyncConnection, owner: Owner, text: str | None) -> None:
+def forget(owner: Owner, text: str | None) -> Write:
     """Without a text, everything."""
-    which = () if text is None else (notes.c.key == _key(text),)
-    await connection.execute(delete(notes).where(_of(owner, MEMORY), *which))
+    if text is None:
+        return _FORGET_ALL, [_place(owner, MEMORY)]
+    return _FORGET, [_place(owner, MEMORY) | {"key": _key(text)}]
 
 
 async def recall(connection: AsyncConnection, owners: Collection[Owner]) -> dict[Owner, list[str]]:
@@ -81,18 +73,14 @@ async def recall(connection: AsyncConnection, owners: Collection[Owner]) -> dict
 async def parameters(
     connection: AsyncConnection, owner: Owner, conversation_id: str
 ) -> dict[str, Any]:
-    values = await connection.scalars(select(notes.c.value).where(_of(owner, conversation_id)))
+    values = await connection.scalars(
+        select(notes.c.value).where(*_OF), _place(owner, conversation_id)
+    )
     return dict(decode(value, tuple[str, Any]) for value in values)
 
 
-async def advance(
-    store: Store, connection: AsyncConnection, principal: str, scope: str, revision: str
-) -> None:
-    place = {"principal": principal, "name": scope}
-    upsert = store.insert(scopes).on_conflict_do_update(
-        index_elements=list(place), set_={"revision": revision}
-    )
-    await connection.execute(upsert, place | {"revision": revision})
+def advance(principal: str, scope: str, revision: str) -> Write:
+    return _ADVANCE, [{"principal": principal, "name": scope, "revision": revision}]
 
 
 async def revision(store: Store, principal: str, scope: str) -> str | None:
@@ -102,25 +90,14 @@ async def revision(store: Store, principal: str, scope: str) -> str | None:
     return found
 
 
-async def write(
-    store: Store,
-    connection: AsyncConnection,
-    run: Run,
-    facts: Iterable[f.Fact],
-    *,
-    keep_memory: bool,
-) -> None:
+def writes(run: Run, facts: Iterable[f.Fact], *, keep_memory: bool) -> Iterator[Write]:
     owner = (run.principal, run.user or "")
     for fact in facts:
         if type(fact) is f.ScopeAdvanced:
-            await advance(store, connection, run.principal, fact.scope, fact.revision)
+            yield advance(run.principal, fact.scope, fact.revision)
         elif type(fact) is f.QuestionAnswered:
             for name in fact.kept:
-                await _put(
-                    store, connection, owner, run.conversation_id, name, (name, fact.values[name])
-                )
+                yield _put(owner, run.conversation_id, name, (name, fact.values[name]))
         elif type(fact) is f.MemoryChanged and keep_memory:
-            for text in fact.forget:
-                await forget(connection, owner, text)
-            for text in fact.remember:
-                await remember(store, connection, owner, text)
+            yield from (forget(owner, text) for text in fact.forget)
+            yield from (remember(owner, text) for text in fact.remember)

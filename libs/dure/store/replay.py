@@ -9,12 +9,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from dure.events import facts as f
 from dure.runs.apply import apply, begin
 from dure.runs.state import Run
-from dure.store import commits, guards, rows, tables
+from dure.store import guards, rows, tables
 from dure.store.db import Store
 from dure.store.restoring import Restorer
-from dure.store.runs import facts_of, read_journals
+from dure.store.runs import facts_of, lock_runs, read_journals
 
 _RUNS_AT_ONCE: Final = 200
+_PATIENT: Final = "SET LOCAL idle_in_transaction_session_timeout = '5min'"
 
 
 async def rebuild(store: Store) -> int:
@@ -24,14 +25,16 @@ async def rebuild(store: Store) -> int:
     while True:
         page = select(journal.c.run_id).where(journal.c.run_id > last).distinct()
         async with store.write() as connection:
+            if store.postgres:  # Applying a large run takes longer than a transaction may idle.
+                await connection.exec_driver_sql(_PATIENT)
             ids = list(
                 await connection.scalars(page.order_by(journal.c.run_id).limit(_RUNS_AT_ONCE))
             )
             if not ids:
                 break
-            stored = await commits.lock(connection, ids)
+            stored = await lock_runs(connection, ids)
             for run_id, journal_rows in (await read_journals(connection, ids)).items():
-                due_at = stored[run_id].due_at if run_id in stored else time.time()
+                due_at = stored.get(run_id, time.time())
                 facts = facts_of(journal_rows)
                 restorer.see(await _rebuild_run(store, connection, facts, due_at), facts)
         last, total = ids[-1], total + len(ids)
@@ -54,9 +57,9 @@ async def _rebuild_run(
     )
     for table in (tables.steps, tables.run_files):
         await connection.execute(delete(table).where(table.c.run_id == run.id))
-    await commits.write_steps(
-        store, connection, [rows.step_row(run, run.steps[name]) for name in run.touched]
-    )
+    if steps := [rows.step_row(run, run.steps[name]) for name in run.touched]:
+        named = [dict(zip(rows.STEP_COLUMNS, step, strict=True)) for step in steps]
+        await connection.execute(tables.steps.insert(), named)
     if files := list(rows.file_rows(run, facts)):
         await connection.execute(store.insert(tables.run_files).on_conflict_do_nothing(), files)
     await _rebuild_guards(connection, run)

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from dure.events import facts as f
 from dure.runs.apply import replay
 from dure.runs.state import Run
-from dure.store import commits, notes, tables
+from dure.store import notes, tables
 from dure.store.db import Store
-from dure.store.runs import facts_of, read_journals
+from dure.store.runs import facts_of, lock_runs, read_journals
 
 
 class Restorer:
@@ -55,7 +55,7 @@ class Restorer:
 async def _restore_parameters(store: Store, run_id: str, seqs: dict[str, int]) -> None:
     """Reads the journal again under the run's lock, so that an erased user stays erased."""
     async with store.write() as connection:
-        await commits.lock(connection, [run_id])
+        await lock_runs(connection, [run_id])
         for rows in (await read_journals(connection, [run_id])).values():
             run = replay(facts := facts_of(rows))
             owner = (run.principal, run.user or "")
@@ -65,4 +65,5 @@ async def _restore_parameters(store: Store, run_id: str, seqs: dict[str, int]) -
                 for name, seq in seqs.items()
                 if name not in stored and type(answer := facts[seq - 1]) is f.QuestionAnswered
             ]
-            await notes.write(store, connection, run, lacking, keep_memory=False)
+            for write in notes.writes(run, lacking, keep_memory=False):
+                await connection.execute(*write)

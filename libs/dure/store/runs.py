@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from itertools import groupby
+from typing import Any
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -36,6 +37,12 @@ async def read_journal(store: Store, run_id: str, seq: int = 0) -> list[Fact]:
 async def load_run(store: Store, run_id: str) -> Run | None:
     facts = await read_journal(store, run_id)
     return replay(facts) if facts else None
+
+
+async def lock_runs(connection: AsyncConnection, run_ids: Collection[str]) -> dict[str, Any]:
+    """The `due_at` of each run that exists. Nobody changes them until the transaction ends."""
+    found = select(runs.c.id, runs.c.due_at).where(runs.c.id.in_(run_ids)).order_by(runs.c.id)
+    return {row.id: row.due_at for row in await connection.execute(found.with_for_update())}
 
 
 async def read_journals(

@@ -1,31 +1,67 @@
-"""The executor's commits. Changes to nothing but `runs`, `journal` and `steps` take a short way."""
+"""The executor's commits. A run whose stored version is not the one decided on loses.
 
-from collections.abc import Sequence
+They use the database's own driver, as SQLAlchemy would take longer than the database does.
+"""
 
-from sqlalchemy.ext.asyncio import AsyncConnection
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Final
 
-from dure.store import commits
+from dure.store import guards, notes, rows
 from dure.store.commits import Change
-from dure.store.db import Store
-from dure.store.direct_postgres import DirectPostgres
-from dure.store.direct_sqlite import DirectSqlite
+from dure.store.db import Store, safe_text
+from dure.store.statements import Statement, Write, insert_into
+from dure.store.tables import run_files
+
+_FILE: Final = insert_into(run_files)
 
 
-class Writer:
+class Writer(ABC):
     """For one task at a time."""
 
     def __init__(self, store: Store, *, keep_memory: bool) -> None:
+        """`keep_memory` is false when an MCP server holds the remembered facts."""
         self._store, self._keep_memory = store, keep_memory
-        self.direct = DirectPostgres(store) if store.postgres else DirectSqlite(store)
+        self._compiled: dict[Statement, Any] = {}
 
+    @abstractmethod
     async def commit(self, changes: Sequence[Change]) -> set[str]:
-        """Returns the runs that won. If it raises, any of them may have been written."""
-        plain = [change for change in changes if change.plain]
-        won = await self.direct.commit(plain) if plain else None
-        if rest := changes if won is None else [change for change in changes if not change.plain]:
-            async with self._store.write() as connection:
-                return (won or set()) | await self.write(connection, rest)
-        return won or set()
+        """Returns the runs that won. If it raises, they may or may not have been written."""
 
-    async def write(self, connection: AsyncConnection, changes: Sequence[Change]) -> set[str]:
-        return await commits.write(self._store, connection, changes, keep_memory=self._keep_memory)
+    @abstractmethod
+    def locking(self, run_id: str) -> AbstractAsyncContextManager[None]:
+        """No other executor changes the run meanwhile. A commit inside it holds once it is left."""
+
+    @abstractmethod
+    async def any_remembers(self, owners: Sequence[notes.Owner]) -> bool: ...
+
+    @abstractmethod
+    async def any_waits(self, keys: Collection[str]) -> bool: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def _side_writes(self, won: Sequence[Change]) -> Iterator[tuple[str, list[rows.Row]]]:
+        """What they call for beyond `runs`, `journal` and `steps`, as the driver takes it."""
+        if not (changes := [change for change in won if not change.plain]):
+            return
+        writes: list[Write] = [(_FILE, [row for change in changes for row in change.files])]
+        writes += guards.writes((change.run, change.facts) for change in changes)
+        for change in changes:
+            writes += notes.writes(change.run, change.facts, keep_memory=self._keep_memory)
+        for statement, given in writes:
+            if given:
+                yield self._for_driver(statement, given)
+
+    def _for_driver(
+        self, statement: Statement, given: Sequence[dict[str, Any]]
+    ) -> tuple[str, list[rows.Row]]:
+        if statement not in self._compiled:
+            self._compiled[statement] = statement.compile(self._store.engine.sync_engine)
+        compiled = self._compiled[statement]
+        values = ([row[name] for name in compiled.positiontup] for row in given)
+        return compiled.string, [
+            tuple(safe_text(value) if isinstance(value, str) else value for value in row)
+            for row in values
+        ]

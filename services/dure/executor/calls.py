@@ -41,7 +41,7 @@ class Calls:
                 return await self._memory.recall(principal, user)
             case commands.AdvanceScope(scope, revision):
                 async with self._store.write() as connection:
-                    await notes.advance(self._store, connection, principal, scope, revision)
+                    await connection.execute(*notes.advance(principal, scope, revision))
                 return None
             case _:
                 reply: asyncio.Future[RunView] = asyncio.get_running_loop().create_future()

@@ -21,7 +21,7 @@ from dure.executor.inbox import Item, Unreadable
 from dure.executor.lookups import Lookups
 from dure.executor.outages import is_outage
 from dure.runs.apply import replay
-from dure.store import commits, tables
+from dure.store import tables
 from dure.store.commits import Change
 from dure.store.db import Store
 from dure.store.runs import facts_of, read_journals
@@ -80,17 +80,11 @@ class Committer:
         return [share for item in items for share in await self.catch_up(run_id, [item])]
 
     async def _commit_under_lock(self, share: Share) -> bool:
-        """SQLite needs no lock, as it has one executor, and lookups may need its one writer."""
-        store = self._store
-        async with store.write() if store.postgres else store.read() as connection:
-            await commits.lock(connection, _storable([share.run_id]))
-            share.entry = next(iter(await _load(connection, [share.run_id])), None)
+        async with self._writer.locking(share.run_id):
+            async with self._store.read() as connection:
+                share.entry = next(iter(await _load(connection, [share.run_id])), None)
             await self._decide([share])
-            if not share.change:
-                return True
-            if store.postgres:
-                return bool(await self._writer.write(connection, [share.change]))
-        return bool(await self._writer.commit([share.change]))
+            return not share.change or bool(await self._writer.commit([share.change]))
 
     async def _load_unseen(self, shares: list[Share]) -> None:
         """A submission is taken to be new. If it is not, it loses the race and catches up."""
@@ -141,13 +135,9 @@ class Committer:
             await dead_letters.set_aside(self._store, self._bus, letter)
 
 
-def _storable(run_ids: list[str]) -> list[str]:
-    """A message may name anything, even text that the database would refuse."""
-    return [name for name in run_ids if SAFE_TOKEN.fullmatch(name)]
-
-
 async def _load(connection: AsyncConnection, run_ids: list[str]) -> list[Entry]:
-    runs, run_ids = tables.runs, _storable(run_ids)
+    # A message may name anything, even text that the database would refuse.
+    runs, run_ids = tables.runs, [name for name in run_ids if SAFE_TOKEN.fullmatch(name)]
     due = await connection.execute(select(runs.c.id, runs.c.due_at).where(runs.c.id.in_(run_ids)))
     journals = await read_journals(connection, run_ids)
     return [Entry(replay(facts_of(journals[run])), at, reloaded=True) for run, at in due]

@@ -26,7 +26,8 @@ from dure.runs.view import view
 from dure.store import guards
 from dure.store.commits import Change
 from dure.store.db import Store
-from dure.store.writer import Writer
+from dure.store.postgres_writer import PostgresWriter
+from dure.store.sqlite_writer import SqliteWriter
 from dure.telemetry import runs as telemetry
 
 _STALL_S: Final = 2.0
@@ -39,7 +40,8 @@ class Engine:
         self.cache = Cache(self._on_due)
         self.world = World(bus.settings, catalog.agents)
         self.lanes: Collection[int] = ()
-        self.writer = Writer(store, keep_memory=memory.remote is None)
+        writer = PostgresWriter if store.postgres else SqliteWriter
+        self.writer = writer(store, keep_memory=memory.remote is None)
         self.keys: set[str] = set()
         """Those that may have a waiter and a free slot."""
         self._bus, self._store, self._catalog, self._memory = bus, store, catalog, memory
@@ -85,7 +87,8 @@ class Engine:
         if self.keys:
             names, self.keys = self.keys, set()
             async with outages_tolerated("grant keys"):
-                await self.pass_on(await guards.grant(self._store, names))
+                if await self.writer.any_waits(names):
+                    await self.pass_on(await guards.grant(self._store, names))
 
     async def pass_on(self, grants: Sequence[guards.Grant]) -> None:
         signals = [

@@ -18,7 +18,7 @@ from dure.store.writer import Writer
 
 class Lookups:
     def __init__(self, store: Store, catalog: Catalog, memory: Memory, writer: Writer) -> None:
-        self._direct = writer.direct
+        self._writer = writer
         self._store, self._catalog, self._memory = store, catalog, memory
 
     async def fetch(self, lookups: Collection[inputs.Lookup]) -> dict[inputs.Lookup, Any]:
@@ -27,7 +27,7 @@ class Lookups:
             (one.principal, one.user or "") for one in lookups if type(one) is inputs.Background
         }
         memories: dict[notes.Owner, list[str]] = {owner: [] for owner in owners}
-        if owners and (self._memory.remote or await self._direct.any_remembers(list(owners))):
+        if owners and (self._memory.remote or await self._writer.any_remembers(list(owners))):
             memories = await self._memory.recall_all(owners)
         if names := {
             name for one in lookups if type(one) is inputs.FreshCards for name in one.names

@@ -57,14 +57,14 @@ class Memory:
         if self.remote:
             return await self.remote.remember(principal, user, text)
         async with self._store.write() as connection:
-            await notes.remember(self._store, connection, (principal, user or ""), text)
+            await connection.execute(*notes.remember((principal, user or ""), text))
         return await self.recall(principal, user)
 
     async def forget(self, principal: str, user: str | None, text: str | None) -> list[str]:
         if self.remote:
             return await self.remote.forget(principal, user, text)
         async with self._store.write() as connection:
-            await notes.forget(connection, (principal, user or ""), text)
+            await connection.execute(*notes.forget((principal, user or ""), text))
         return await self.recall(principal, user)
 
     def pass_on(self, run: Run, facts: list[f.Fact]) -> None:

@@ -52,7 +52,7 @@ class _Executor:
     async def serve(self, life: Lifecycle) -> None:
         bus, engine = self._bus, self._engine
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(engine.writer.direct.close)
+            stack.push_async_callback(engine.writer.close)
             enter = stack.enter_async_context
             await enter(bus.subscribed(engine.sender.confirmations, engine.sender.on_confirmation))
             await enter(

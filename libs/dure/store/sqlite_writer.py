@@ -1,17 +1,21 @@
-"""The executor's busiest statements, on sqlite3 itself.
+"""Commits on sqlite3.
 
 They run on the event loop: the executor has nothing to do until its batch is committed, and a
 thread would have to win the interpreter back after every row.
 """
 
+import asyncio
 import sqlite3
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Final
 
 from dure.store import rows
 from dure.store.commits import Change
-from dure.store.db import Store, tune_sqlite
+from dure.store.db import SQLITE_BUSY_S, Store, safe_text, tune_sqlite
 from dure.store.notes import Owner
+from dure.store.writer import Writer
 
 
 def _insert(table: str, columns: Sequence[str]) -> str:
@@ -27,27 +31,51 @@ _TOUCHED: Final = f"{_insert('steps', rows.STEP_COLUMNS)} ON CONFLICT DO UPDATE 
 _REMEMBERING: Final = (
     "SELECT 1 FROM notes WHERE principal = ? AND user = ? AND conversation_id = ''"
 )
+_WAITING: Final = "SELECT 1 FROM guards WHERE name = ? AND slot IS NULL LIMIT 1"
+_POLL_S: Final = 0.001
 
 
-class DirectSqlite:
-    def __init__(self, store: Store) -> None:
+class SqliteWriter(Writer):
+    def __init__(self, store: Store, *, keep_memory: bool) -> None:
+        super().__init__(store, keep_memory=keep_memory)
         self._db = sqlite3.connect(store.engine.url.database or "", isolation_level=None)
         tune_sqlite(self._db)
         self._db.execute("PRAGMA busy_timeout = 0")
         self._db.execute("PRAGMA cache_size = -32000")
 
-    async def commit(self, changes: Sequence[Change]) -> set[str] | None:
-        """None while someone else is writing, as this connection never waits."""
+    async def commit(self, changes: Sequence[Change]) -> set[str]:
         db = self._db
-        try:
-            db.execute("BEGIN IMMEDIATE")
-        except sqlite3.OperationalError:
-            return None
+        if not changes:
+            return set()
+        if not self._begin():
+            await self._wait_to_begin()
         with db:
             won = [change for change in changes if self._write_run(change)]
             db.executemany(_FACTS, [change.journal_row for change in won if change.facts])
             db.executemany(_TOUCHED, [row for change in won for row in change.steps])
+            for write in self._side_writes(won):
+                db.executemany(*write)
         return {change.run.id for change in won}
+
+    def _begin(self) -> bool:
+        """False while someone else is writing, as waiting here would stop the event loop."""
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+        return self._db.in_transaction
+
+    async def _wait_to_begin(self) -> None:
+        async with self._store.sqlite_writer:
+            deadline = time.monotonic() + SQLITE_BUSY_S
+            while not self._begin():
+                if time.monotonic() > deadline:
+                    raise sqlite3.OperationalError("database is locked")
+                await asyncio.sleep(_POLL_S)
+
+    def locking(self, run_id: str) -> AbstractAsyncContextManager[None]:
+        return nullcontext()  # There is no other executor.
 
     def _write_run(self, change: Change) -> int:
         """No row means that the run is not at the version that was decided on."""
@@ -58,6 +86,9 @@ class DirectSqlite:
 
     async def any_remembers(self, owners: Sequence[Owner]) -> bool:
         return any(self._db.execute(_REMEMBERING, owner).fetchall() for owner in owners)
+
+    async def any_waits(self, keys: Collection[str]) -> bool:
+        return any(self._db.execute(_WAITING, (safe_text(key),)).fetchall() for key in keys)
 
     async def close(self) -> None:
         self._db.close()

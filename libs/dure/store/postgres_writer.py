@@ -1,6 +1,7 @@
-"""The executor's busiest statements, on asyncpg itself: each is one round trip."""
+"""Commits on asyncpg. A batch that changes only `runs`, `journal` and `steps` is one round trip."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
 from functools import cache
 from itertools import count
 from typing import Any, Final
@@ -11,9 +12,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from dure.store import rows
 from dure.store.commits import Change
-from dure.store.db import Store
+from dure.store.db import safe_text
 from dure.store.notes import Owner
 from dure.store.tables import journal, runs, steps
+from dure.store.writer import Writer
 
 _MOVED: Final = (*rows.RUN_CHANGES, "seen")
 
@@ -67,15 +69,24 @@ _PLAN_ONCE: Final = "SET plan_cache_mode = force_generic_plan; SET enable_seqsca
 _REMEMBERING: Final = """
 SELECT 1 FROM notes
  WHERE principal = ANY($1::text[]) AND "user" = ANY($2::text[]) AND conversation_id = '' LIMIT 1"""
+_WAITING: Final = "SELECT 1 FROM guards WHERE name = ANY($1::text[]) AND slot IS NULL LIMIT 1"
+_LOCK: Final = "SELECT 1 FROM runs WHERE id = $1 FOR UPDATE"
 
 
-class DirectPostgres:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._connection: AsyncConnection | None = None
-        self._driver: Any = None
+class PostgresWriter(Writer):
+    _connection: AsyncConnection | None = None
+    _driver: Any = None
 
-    async def commit(self, changes: Sequence[Change]) -> set[str] | None:
+    async def commit(self, changes: Sequence[Change]) -> set[str]:
+        if all(change.plain for change in changes):
+            return await self._write_runs(changes) if changes else set()
+        async with self._transaction():
+            won = await self._write_runs(changes)
+            for write in self._side_writes([one for one in changes if one.run.id in won]):
+                await self._driver.executemany(*write)
+        return won
+
+    async def _write_runs(self, changes: Sequence[Change]) -> set[str]:
         tables = (
             [(*rows.run_changes(one.run, one.due_at), one.seen) for one in changes if one.seen],
             [rows.run_row(one.run, one.due_at) for one in changes if not one.seen],
@@ -88,9 +99,32 @@ class DirectPostgres:
     async def any_remembers(self, owners: Sequence[Owner]) -> bool:
         return bool(await self._fetch(_REMEMBERING, *zip(*owners, strict=True)))
 
-    async def _fetch(self, statement: str, *arrays: Sequence[Any]) -> Any:
+    async def any_waits(self, keys: Collection[str]) -> bool:
+        return bool(await self._fetch(_WAITING, [safe_text(key) for key in keys]))
+
+    @asynccontextmanager
+    async def locking(self, run_id: str) -> AsyncIterator[None]:
+        async with self._transaction():
+            await self._fetch(_LOCK, safe_text(run_id))
+            yield
+
+    @asynccontextmanager
+    async def _transaction(self) -> AsyncIterator[None]:
+        """Joins one that is open. Closing the connection rolls it back."""
+        if self._driver and self._driver.is_in_transaction():
+            yield
+            return
+        await self._fetch("BEGIN")
         try:
-            return await (self._driver or await self._connect()).fetch(statement, *arrays)
+            yield
+            await self._driver.execute("COMMIT")
+        except BaseException:
+            await self.close()
+            raise
+
+    async def _fetch(self, statement: str, *values: Any) -> Any:
+        try:
+            return await (self._driver or await self._connect()).fetch(statement, *values)
         except BaseException:
             await self.close()
             raise
