@@ -10,6 +10,7 @@ from sqlalchemy import Table
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from dure.events.base import as_text
 from dure.store import rows
 from dure.store.commits import Change
 from dure.store.db import safe_text
@@ -24,32 +25,37 @@ _MOVED: Final = (*rows.RUN_CHANGES, "seen")
 def _statement(moved: bool, born: bool, facts: bool, touched: bool) -> str:
     """Has only the parts that a batch needs, as each costs time even with no rows.
 
-    A table's rows arrive as one array a column. A run that is not in `won` was changed by another
-    executor first, and nothing is written for it.
+    Rows arrive as JSON, which is written several times faster than asyncpg's arrays. A run that
+    is not in `won` was changed by another executor first, and nothing is written for it.
     """
     numbers, dialect = count(1), postgresql.dialect()  # type: ignore[no-untyped-call]
 
     def given(table: Table, columns: Sequence[str]) -> str:
         kinds = (table.c["version" if name == "seen" else name].type for name in columns)
-        arrays = ", ".join(f"${next(numbers)}::{kind.compile(dialect)}[]" for kind in kinds)
-        return f"unnest({arrays}) AS given({_listed(columns)})"
+        values = ", ".join(f"(r->>{n})::{kind.compile(dialect)}" for n, kind in enumerate(kinds))
+        source = f"jsonb_array_elements(${next(numbers)}::text::jsonb) AS r"
+        return f"(SELECT {values} FROM {source}) AS given({_listed(columns)})"
 
-    def insert(table: Table, columns: Sequence[str]) -> str:
-        return (
-            f"INSERT INTO {table.name} ({_listed(columns)}) SELECT * FROM {given(table, columns)}"
-        )
+    def insert(table: Table, columns: Sequence[str], source: str = "") -> str:
+        source = source or given(table, columns)
+        return f"INSERT INTO {table.name} ({_listed(columns)}) SELECT * FROM {source}"
+
+    def array(kind: str) -> str:
+        return f"${next(numbers)}::{kind}[]"
 
     parts = {}
     if moved:
         parts["moved"] = f"""
             UPDATE runs SET {_copied(rows.RUN_CHANGES[1:], "given")} FROM {given(runs, _MOVED)}
-            WHERE runs.id = ANY($1) AND runs.id = given.id AND runs.version = given.seen
+            WHERE runs.id = ANY({array("text")}) AND runs.id = given.id
+              AND runs.version = given.seen
             RETURNING runs.id"""
     if born:
         parts["born"] = f"{insert(runs, rows.RUN_COLUMNS)} ON CONFLICT DO NOTHING RETURNING id"
     won = " UNION ALL ".join(f"SELECT id FROM {name}" for name in parts)
     if facts:
-        parts["facts"] = f"{insert(journal, rows.JOURNAL_COLUMNS)} WHERE run_id IN ({won})"
+        arrays = f"unnest({array('text')}, {array('integer')}, {array('bytea')}) AS given(run_id)"
+        parts["facts"] = f"{insert(journal, rows.JOURNAL_COLUMNS, arrays)} WHERE run_id IN ({won})"
     if touched:
         parts["touched"] = f"""{insert(steps, rows.STEP_COLUMNS)} WHERE run_id IN ({won})
             ON CONFLICT (run_id, id) DO UPDATE SET {_copied(rows.STEP_CHANGES, "excluded")}"""
@@ -87,14 +93,16 @@ class PostgresWriter(Writer):
         return won
 
     async def _write_runs(self, changes: Sequence[Change]) -> set[str]:
-        tables = (
-            [(*rows.run_changes(one.run, one.due_at), one.seen) for one in changes if one.seen],
-            [rows.run_row(one.run, one.due_at) for one in changes if not one.seen],
-            [one.journal_row for one in changes if one.facts],
-            [row for one in changes for row in one.steps],
-        )
-        arrays = [column for table in tables for column in zip(*table, strict=True)]
-        return {row[0] for row in await self._fetch(_statement(*map(bool, tables)), *arrays)}
+        moved = [(*rows.run_changes(one.run, one.due_at), one.seen) for one in changes if one.seen]
+        born = [rows.run_row(one.run, one.due_at) for one in changes if not one.seen]
+        facts = [one.journal_row for one in changes if one.facts]
+        touched = [row for one in changes for row in one.steps]
+        values: list[Any] = [as_text(moved), [row[0] for row in moved]] if moved else []
+        values += [as_text(born)] if born else ()
+        values += zip(*facts, strict=True)
+        values += [as_text(touched)] if touched else ()
+        statement = _statement(bool(moved), bool(born), bool(facts), bool(touched))
+        return {row[0] for row in await self._fetch(statement, *values)}
 
     async def any_remembers(self, owners: Sequence[Owner]) -> bool:
         return bool(await self._fetch(_REMEMBERING, *zip(*owners, strict=True)))
