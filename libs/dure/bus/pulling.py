@@ -17,6 +17,8 @@ from dure.bus.streams import provision
 log = logging.getLogger(__name__)
 
 _GRACE_S: Final = 0.3
+_MUTE_AFTER: Final = 3
+"""Pulls in a row that get no word back, not even of their expiry."""
 
 
 class Puller:
@@ -38,8 +40,8 @@ class Puller:
         self._stream = bus.subjects.stream(stream)
         self._expires_s = expires_s
         self._inbox = bus.nats.new_inbox()
-        self._pulls = self._owed = 0
-        self._doubt, self._silent = True, False
+        self._pulls = self._owed = self._silent = 0
+        self._doubt = True
         self._wake = asyncio.Event()
         self.ready = asyncio.Event()
         self.steady_since = 0.0
@@ -51,7 +53,7 @@ class Puller:
             self._wake.set()
 
     def _reset(self) -> None:
-        self._doubt, self._owed = True, 0
+        self._doubt, self._owed, self._silent = True, 0, 0
         self._wake.set()
 
     async def run(self) -> None:
@@ -76,7 +78,7 @@ class Puller:
             )
         if not await wait_until(self._wake, self._expires_s + _GRACE_S) and self._owed > 0:
             # The server drops the odd expired pull without a word, so one proves nothing.
-            self._doubt, self._silent, self._owed = self._silent, True, 0
+            self._doubt, self._silent, self._owed = self._silent > 0, self._silent + 1, 0
 
     async def _ensure_consumer(self) -> None:
         failures = 0
@@ -85,7 +87,7 @@ class Puller:
                 if failures and self._bus.settings.provision:
                     await provision(self._bus)
                 await self._bus.jetstream.add_consumer(self._stream, self._config, timeout=2)
-                self._doubt = False
+                self._doubt = await self._drop_if_mute()
             except (nats.errors.Error, TimeoutError) as error:
                 failures += 1
                 if failures % 20 == 3:
@@ -94,8 +96,18 @@ class Puller:
         self.steady_since = time.time()
         self.ready.set()
 
+    async def _drop_if_mute(self) -> bool:
+        """In nats-server 2.9, a consumer that is created while its stream is still being set up
+        never sends anything. Its messages stay in the stream for the next one."""
+        if self._silent < _MUTE_AFTER or not self._bus.settings.provision:
+            return False
+        log.warning("The consumer %s answers no pull, so it is made anew", self._config.name)
+        self._silent = 0
+        await self._bus.jetstream.delete_consumer(self._stream, self._config.name or "")
+        return True
+
     async def _on_message(self, message: Msg) -> None:
-        self._silent = False
+        self._silent = 0
         if message.reply:
             self._owed -= 1
             self._deliver(message)
