@@ -14,7 +14,7 @@ from dure.bus import Bus, open_bus
 from dure.events import commands, hub
 from dure.events.base import encode
 from dure.events.cards import AgentRecord
-from dure.events.commands import Submission, run_id_for
+from dure.events.commands import ExactSubmission, Submission, run_id_for
 from dure.events.errors import DureError, Invalid, TooLarge, Unavailable
 from dure.events.limits import SUBMISSION_BYTES
 from dure.events.plans import Plan
@@ -76,11 +76,13 @@ class Client:
         """
         if files:
             fields["files"] = [await self._file_id(file, fields.get("user")) for file in files]
-        fields |= {"text": text, "plan": None if isinstance(plan, Plan) else plan}
-        submission = convert(msgspec.to_builtins(fields), Submission)
-        return await self.start(
-            replace(submission, plan=plan) if isinstance(plan, Plan) else submission
-        )
+        fields |= {"text": text, "plan": plan}
+        try:
+            submission: Submission = msgspec.convert(fields, ExactSubmission)
+        except (msgspec.ValidationError, UnicodeError):
+            # Slower, but it names the place and the fix.
+            submission = convert(msgspec.to_builtins(fields), Submission)
+        return await self.start(submission)
 
     async def send(self, text: str, *, conversation_id: str, **fields: Any) -> Run:
         """Says something in a conversation. An answer to a question gives the run it resumed."""

@@ -41,6 +41,10 @@ class Submission(Message, frozen=True):
     budget: Budget | None = None
 
 
+class ExactSubmission(Submission, frozen=True, forbid_unknown_fields=True):
+    """Lets the one reading of a submission also notice a key that it does not know."""
+
+
 def run_id_for(principal: str, submission_id: str) -> str:
     return sha256(well_formed(f"{principal}/{submission_id}").encode()).hexdigest()[:24]
 

@@ -8,7 +8,7 @@ from nats.aio.msg import Msg
 
 from dure.bus.pulling import redelivered
 from dure.events.base import decode
-from dure.events.commands import Submission, run_id_for
+from dure.events.commands import ExactSubmission, Submission, run_id_for
 from dure.events.errors import DureError, Invalid, Problem, TooLarge
 from dure.events.limits import SUBMISSION_BYTES
 from dure.events.strict import convert, refuse_misspelt
@@ -22,10 +22,6 @@ _WAITING_MAX: Final = 2_000
 _UNREADABLE: Final = (ValueError, RecursionError)
 _RECEIPTS: Final = list[Receipt]
 _SIGNALS: Final = list[Signal]
-
-
-class _Exact(Submission, frozen=True, forbid_unknown_fields=True):
-    """Lets the one decoding of a submission also notice a key that it does not know."""
 
 
 class Item(msgspec.Struct, gc=False):
@@ -150,7 +146,7 @@ def _submission(data: bytes, principal: str) -> Submission:
         )
     try:
         try:
-            return decode(data, _Exact)
+            return decode(data, ExactSubmission)
         except msgspec.DecodeError:
             refuse_misspelt(_loosely(data), Submission)
             return decode(data, Submission)
