@@ -123,6 +123,21 @@ async def test_a_timeout_is_not_a_failure_for_a_fallback_to_make_up(dure, resuma
     assert statuses(view) == {"a": "blocked"} and view.steps[0].unknown
 
 
+async def test_no_fallback_takes_over_while_a_delegate_may_have_had_its_effect(dure):
+    calls = []
+
+    @agent(repeatable=True, links=["pay"])
+    async def boss(task):
+        task.delegate("the invoice", "pay")
+        await until(lambda: calls)
+        raise Fail("It gave up.")
+
+    await dure.host(payer(calls), boss)
+    result = await (await start(dure, {"id": "a", "agent": "boss", "fallback": "spare"})).result()
+    assert (result.status, [step.agent for step in result.steps]) == ("failed", ["boss", "pay"])
+    assert "its fallback might repeat" in result.error
+
+
 async def test_nothing_replaces_interrupted_work_that_no_worker_came_to_resume(settings):
     calls, settings = [], replace(settings, offline_timeout_s=0.5, drain_s=0.01)
     async with Stack(settings, "executor", "hub", "finalizer") as dure:
@@ -144,10 +159,11 @@ async def test_a_command_that_is_killed_has_an_unknown_outcome(tmp_path, repeata
         await run_agent(Agent(card, command.run))
 
 
-async def test_a_follow_up_asks_before_it_repeats_what_it_interrupted(settings):
+@pytest.mark.parametrize("resumable", [True, False])
+async def test_a_follow_up_asks_before_it_repeats_what_it_interrupted(settings, resumable):
     calls, services = [], ("executor", "hub", "classifier", "planner", "finalizer")
     async with Stack(settings, *services) as dure:
-        await dure.host(payer(calls))
+        await dure.host(payer(calls, resumable=resumable))
         await dure.client.submit("Pay the invoice", conversation_id="c")
         await until(lambda: calls)
         run = await dure.client.submit(

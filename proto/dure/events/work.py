@@ -25,7 +25,7 @@ class StepResult(Message, frozen=True):
     distance: int = 1
     """1 for a direct dependency or a delegate, 2 for the level before, and so on."""
     cut_short: bool = False
-    """It was canceled at work and is not repeatable, so it may have had its effect."""
+    """It was canceled at work, so it may have had its effect."""
 
 
 class Delegation(Message, frozen=True):

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from dure.events.facts import RunBegan
@@ -9,7 +10,7 @@ from dure.events.plans import Plan
 from dure.events.stages import EarlierRun, OpenQuestion
 from dure.events.values import Turn
 from dure.events.views import RunStatus
-from dure.executor.core import context
+from dure.executor.core import context, doubts
 from dure.executor.core.inputs import Background
 from dure.runs.state import Run
 from dure.store import notes
@@ -65,7 +66,10 @@ async def recollect(store: Store, of: Background, memory: list[str]) -> RunBegan
 
 def earlier_run(run: Run) -> EarlierRun:
     assert run.plan
-    results = tuple(context.brief(run.steps[spec.id]) for spec in run.plan.steps)
+    steps = (run.steps[spec.id] for spec in run.plan.steps)
+    results = tuple(
+        replace(context.brief(step), cut_short=doubts.stopped_midway(step)) for step in steps
+    )
     plan = Plan(run.plan.steps, run.plan.answer, run.plan.max_parallel)
     return EarlierRun(
         run.id, run.request, run.status.value, plan, results, run.files, bool(run.unknown)

@@ -31,11 +31,13 @@ or a message, unless the follow-up asks for another. Give the revised request in
 
 
 async def plan_continuation(brief: Brief, earlier: EarlierRun) -> Outcome:
-    """An agent that the earlier run canceled at work starts again only after a yes."""
+    """What the earlier run canceled at work needs a yes to start again, unless it is repeatable."""
     outcome = await _follow_up(brief, earlier)
-    doubtful = {result.agent for result in earlier.results if result.cut_short}
-    if not (doubtful and isinstance(outcome, Proposal) and outcome.plan):
+    cut_short = tuple(result.agent for result in earlier.results if result.cut_short)
+    if not (cut_short and isinstance(outcome, Proposal) and outcome.plan):
         return outcome
+    records = await brief.catalog.records(ListAgents(cut_short))
+    doubtful = {record.card.name for record in records if not record.card.repeatable}
     steps = tuple(
         replace(step, approval=True) if step.agent in doubtful else step
         for step in outcome.plan.steps

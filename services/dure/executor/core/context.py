@@ -44,7 +44,6 @@ def brief(step: Step, distance: int = 1) -> StepResult:
         summary=rendering.summary(step) if step.result else None,
         error=step.error,
         distance=distance,
-        cut_short=step.cut_short and not step.passes,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dure.events.cards import RESERVED_NAMES
 from dure.events.views import Status
 from dure.executor.core.decision import Decision
-from dure.runs.state import Run, Step
+from dure.runs.state import LEASED, Run, Step
 
 
 def may_repeat(d: Decision, step: Step) -> bool:
@@ -32,6 +32,12 @@ def was_cut_short(step: Step) -> bool:
     return step.cut_short and step.status is Status.CANCELED and not is_cleared(step)
 
 
+def stopped_midway(step: Step) -> bool:
+    """It was canceled at work. Of an agent that can resume, only its checkpoint tells so."""
+    saved = step.status is Status.CANCELED and step.checkpoint is not None
+    return saved or (step.cut_short and not step.passes)
+
+
 def in_doubt(d: Decision, step: Step) -> bool:
     """Whether doing its work from the start needs an operator's word."""
     if step.waits == "operator" or was_cut_short(step):
@@ -40,6 +46,14 @@ def in_doubt(d: Decision, step: Step) -> bool:
         return False
     midway = step.status is Status.CANCELED and step.checkpoint is not None
     return awaits_resuming(d, step) or (midway and not may_repeat(d, step))
+
+
+def unsettled_below(d: Decision, step: Step) -> Step | None:
+    """Work that it has handed on, which may have had or may yet have an unreported effect."""
+    for one in (one for name in step.children for one in family(d.run, d.run.steps[name])):
+        if in_doubt(d, one) or (one.status in LEASED and not may_repeat(d, one)):
+            return one
+    return None
 
 
 def family(run: Run, step: Step) -> Iterator[Step]:

@@ -93,7 +93,10 @@ def fail(d: Decision, step: Step, error: str, *, replace: bool = True) -> None:
         d.record(f.StepFailed(step.id, error))
         stop(d, f"Step {step.id!r} was interrupted at work, and cannot be resumed: {error}")
     elif replace and spec.fallback and not (step.fell_back or run.stopping):
-        if spec.fallback == AUTO:
+        if other := doubts.unsettled_below(d, step):
+            d.record(f.StepFailed(step.id, error))
+            stop(d, f"Step {step.id!r} failed, and its fallback might repeat {other.id!r}: {error}")
+        elif spec.fallback == AUTO:
             find_successor(d, step, error)
         else:
             add_successor(d, step, "fallback", spec.fallback, error)
