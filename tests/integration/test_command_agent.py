@@ -166,3 +166,12 @@ async def test_it_does_not_outlive_a_killed_or_frozen_worker(tmp_path, fault):
             await until(lambda: gone(processes) and not folder.exists())
         finally:
             worker.kill()
+
+
+async def test_a_script_beside_the_definition_needs_its_dot_and_slash(tmp_path, caplog):
+    (tmp_path / "greet.sh").write_text("echo hello")
+    assert (await run({"run": ["sh", "./greet.sh"]}, folder=tmp_path)).output == "hello"
+    assert not caplog.text
+    with pytest.raises((Fail, CommandFailed)):
+        await run({"run": ["sh", "greet.sh"]}, folder=tmp_path)
+    assert "write ./greet.sh" in caplog.text

@@ -39,7 +39,10 @@ class Store:
     def __init__(self, engine: AsyncEngine) -> None:
         self.engine = engine
         self.postgres = engine.dialect.name == "postgresql"
-        self._reader = engine.execution_options(isolation_level="AUTOCOMMIT")
+        # SQLite begins no transaction for a read, and a cancel could catch it changing its level.
+        self._reader = (
+            engine.execution_options(isolation_level="AUTOCOMMIT") if self.postgres else engine
+        )
         self.sqlite_writer = asyncio.Lock()
         """SQLite has one writer. Queueing here is fairer and faster than its busy handler."""
 

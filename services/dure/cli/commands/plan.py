@@ -34,6 +34,8 @@ async def plan(
     if proposal.plan is None:
         warn(proposal.reason)
         return Exit.FAILED
+    if proposal.left_out:
+        warn(proposal.left_out)
     document: dict[str, Any] = msgspec.json.decode(
         msgspec.json.encode(_standing_alone(proposal.plan, request))
     )

@@ -55,8 +55,16 @@ def _reason(d: Decision, step: Step) -> str:
     record, requires = d.world.agents.get(step.agent), step.spec.requires
     if record is None:
         return f"the agent {step.agent!r} is no longer registered."
+    if not record.profiles and record.card.kind == "a2a":
+        return (
+            f"the remote agent {step.agent!r} does not answer, or no worker hosts it. "
+            "A worker's log says why."
+        )
     if not record.profiles:
-        return f"no worker of {step.agent!r} is online. Start one with `dure serve worker`."
+        return (
+            f"no worker of {step.agent!r} is online. "
+            "Start one with `dure serve worker --agents PATH`."
+        )
     if not any(profile.serves(requires, None) for profile in record.profiles):
         return (
             f"no worker of {step.agent!r} has the capabilities {', '.join(requires)}. "

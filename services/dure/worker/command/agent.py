@@ -1,6 +1,7 @@
 """Runs any program as an agent. No text from a user or an agent passes through a shell."""
 
 import asyncio
+import logging
 import os
 import shutil
 import signal
@@ -8,6 +9,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Final
 
 import msgspec
 
@@ -21,6 +23,12 @@ from dure.worker.command.output import Streams, snapshot, written
 from dure.worker.command.process import Ending, Job, run_guarded
 from dure.worker.command.spec import CommandSpec, placeholder
 from dure.worker.secrets import read_secret
+
+_ELSEWHERE: Final = (
+    "The agent %s runs in an empty folder. For the %s beside its definition, write ./%s."
+)
+
+log = logging.getLogger(__name__)
 
 
 class CommandFailed(Exception):
@@ -43,6 +51,9 @@ class Command:
         self._workdir = folder / Path(spec.workdir).expanduser() if spec.workdir else None
         if self._workdir and not self._workdir.is_dir():
             raise Invalid(f"The `workdir` {self._workdir} is not a folder.")
+        for name in () if self._workdir else self._arguments:
+            if Path(name).suffix and not os.path.isabs(name) and os.path.isfile(folder / name):
+                log.warning(_ELSEWHERE, card.name, name, name)
         self._globs = (spec.files or ()) if spec.workdir else spec.files
         in_argument = {"input", "prompt"} & set(map(placeholder, spec.run))
         self._stdin = spec.stdin or ("none" if in_argument else "input")
