@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 import pytest
 from starlette.responses import Response
 
-from dure.events import facts as f
 from dure.events.errors import Unavailable
 from dure.sdk import Agent, OutcomeUnknown, agent
 from dure.sdk.testing import run_agent
@@ -16,8 +15,9 @@ from dure.worker.a2a.cards import parse_card
 from dure.worker.a2a.spec import A2ASpec
 from dure.worker.definition import Definition
 from tests.support.a2a_remote import application
+from tests.support.a2a_servers import task_recorded
 from tests.support.asgi import serving
-from tests.support.plans import facts, finish, start
+from tests.support.plans import finish, start
 from tests.support.stack import Stack
 from tests.support.waiting import until
 
@@ -80,11 +80,7 @@ async def test_a_task_that_was_canceled_midway_is_redone_only_by_an_operator(dur
         run = await start(
             dure, {"id": "a", "agent": "remote", "input": "hold", "fallback": "spare"}
         )
-
-        async def id_is_saved():
-            return len(await facts(run, f.CheckpointSaved)) == 2
-
-        await until(id_is_saved)
+        await task_recorded(dure.settings, run)
         await run.cancel()
         await until(lambda: door.script.canceled)
         await run.retry()

@@ -111,7 +111,7 @@ async def test_a_timeout_is_not_a_failure_for_a_fallback_to_make_up(dure, resuma
                 raise
             raise ConnectionError("The call was broken off.") from None
 
-    step = {"id": "a", "agent": "pay", "timeout_s": 1, "attempts": 1, "fallback": "spare"}
+    step = {"id": "a", "agent": "pay", "timeout_s": 5, "attempts": 1, "fallback": "spare"}
     async with open_bus(dure.settings) as bus, Host(bus) as host:
         await host.add(pay)
         run = await start(dure, step)
