@@ -74,6 +74,10 @@ class Bus:
         except nats.errors.ConnectionClosedError:
             raise Unavailable("The connection to NATS is closed.") from None
 
+    async def let_out(self) -> None:
+        """What was sent stays in this process until the sending task waits for something."""
+        await asyncio.sleep(0)
+
     async def publish(self, subject: str, message: object) -> None:
         """To whoever listens now. Any size."""
         data = encode(message)

@@ -122,12 +122,14 @@ class Engine:
     async def _send(self, shares: list[Share]) -> None:
         for share in shares:
             await self.sender.work(share.decision)
+        await self._bus.let_out()  # Workers start while the callers are told.
         for share in shares:
             if share.entry and share.change:
                 await self._committed(share, share.entry, share.change)
             for item in share.items:
                 if type(item.input) is not Received:
                     await self._respond(share.decision, item)
+        await self._bus.let_out()
 
     async def _committed(self, share: Share, entry: Entry, change: Change) -> None:
         d, run = share.decision, entry.run
