@@ -8,6 +8,7 @@ from tests.bench import features, growth, scale_out, side_by_side
 from tests.support.servers import Nats, Postgres
 
 PARTS = {
+    "peers": lambda *servers: side_by_side.compare(*servers, options.rounds),
     "features": features.features,
     "large-plans": growth.large_plans,
     "blocked": growth.blocked_runs,
@@ -17,12 +18,9 @@ PARTS = {
 }
 
 parser = argparse.ArgumentParser()
-parser.add_argument("parts", nargs="*", help=f"peers, {', '.join(PARTS)}")
-parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
+parser.add_argument("--rounds", type=int, default=7)
 options = parser.parse_args()
 with Nats() as nats, Postgres(fsync=True) as postgres:
     for part in options.parts or ["peers"]:
-        if part == "peers":
-            side_by_side.compare(nats, postgres, options.rounds)
-        else:
-            uvloop.run(PARTS[part](nats, postgres))
+        uvloop.run(PARTS[part](nats, postgres))

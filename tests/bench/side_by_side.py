@@ -1,15 +1,16 @@
-"""Dure and the peers in turn, on one PostgreSQL server."""
+"""Dure and the peers on one PostgreSQL server. They take turns at each figure, seconds apart, so
+that a change in the machine's speed reaches all of them."""
 
-import json
+import asyncio
 import subprocess
 import sys
+from collections import defaultdict
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
-import uvloop
-
 from tests.bench import with_dure
-from tests.bench.shapes import IN_FLIGHT, figures, median_ms, steps_per_second
+from tests.bench.shapes import TIMES, figure
 from tests.support.traces import Receiver
 
 ROOT = Path(__file__).parents[2]
@@ -30,87 +31,97 @@ def peers_python():
     return folder / "bin/python"
 
 
-def measure_peer(python, name, postgres):
-    """Throughput is that of one process or of two, whichever is higher."""
-    command = [python, "-m", f"tests.bench.peers.with_{name}", postgres.create_database()]
-    alone = json.loads(subprocess.check_output(command, cwd=ROOT))
+@contextmanager
+def fresh_peers(python, postgres):
+    """Two processes of each, on an empty database, so that no round slows their next."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
-    halves = []
-    for _ in range(2):
-        halves.append(subprocess.Popen([*command, "half"], **pipes))
-        assert halves[-1].stdout.readline() == "ready\n"
-    for half in halves:
-        print(file=half.stdin, flush=True)
-    together = sum(int(half.communicate()[0]) for half in halves)
-    return alone | {"steps_per_s": max(alone["steps_per_s"], together)}
+    with ExitStack() as stack:
+        pairs = {name: [] for name in PEERS}
+        for name, pair in pairs.items():
+            command = [python, "-m", f"tests.bench.peers.with_{name}", postgres.create_database()]
+            for _ in range(2):
+                pair.append(stack.enter_context(subprocess.Popen(command, **pipes)))
+                assert pair[-1].stdout.readline() == "ready\n"
+        yield pairs
 
 
-async def _rate(run):
-    await median_ms(run, "finance", 20)
-    return await steps_per_second(run, IN_FLIGHT, 8)
+def _ask(processes, name):
+    for process in processes:
+        print(name, file=process.stdin, flush=True)
+    return sum(float(process.stdout.readline()) for process in processes)
 
 
-async def measure_dure(nats, postgres):
-    async with with_dure.deployment(nats, postgres) as dure:
-        found = await figures(with_dure.over_the_bus(dure.client))
-        found["http"] = await _rate(with_dure.over_http(dure.settings))
-    async with with_dure.dure_up() as client:
-        found["sqlite"] = await _rate(with_dure.over_the_bus(client))
-    return found | {"traced": await _traced(nats, postgres)}
+async def _peer_figure(pair, name):
+    """Throughput is that of one process or of two, whichever is higher."""
+    alone = await asyncio.to_thread(_ask, pair[:1], name)
+    return max(alone, await asyncio.to_thread(_ask, pair, "half-load")) if name == "load" else alone
 
 
-async def _traced(nats, postgres):
-    steps = 0
-    with Receiver() as receiver:
-        async with with_dure.deployment(nats, postgres, environment=receiver.env) as dure:
+async def compare(nats, postgres, rounds):
+    python, seen, traced_steps = peers_python(), defaultdict(list), 0
+    async with AsyncExitStack() as stack:
+        receiver, enter = stack.enter_context(Receiver()), stack.enter_async_context
+        plain = await enter(with_dure.deployment(nats, postgres))
+        traced = await enter(with_dure.deployment(nats, postgres, environment=receiver.env))
+        local = await enter(with_dure.dure_up())
 
-            async def run(shape):
-                nonlocal steps
-                done = await with_dure.over_the_bus(dure.client)(shape)
-                steps += done
-                return done
+        async def run_traced(shape):
+            nonlocal traced_steps
+            steps = await with_dure.over_the_bus(traced.client)(shape)
+            traced_steps += steps
+            return steps
 
-            rate = await _rate(run)
-            for name in ("worker", "executor"):
-                dure.processes[name].terminate()
-        assert len(receiver.named("invoke_agent")) >= steps, "spans were dropped"
-        assert not receiver.orphans()
-    return rate
+        ways = {
+            "dure": with_dure.over_the_bus(plain.client),
+            "traced": run_traced,
+            "http": with_dure.over_http(plain.settings),
+            "sqlite": with_dure.over_the_bus(local.client),
+        }
+        turns = [(who, shape) for shape in TIMES for who in ("dure", *PEERS)]
+        turns += [(who, "load") for who in ("sqlite", "http", "dure", *PEERS, "traced")]
+        busy = [*plain.processes.all, *traced.processes.all, local, postgres]
+        for _ in range(rounds):
+            with fresh_peers(python, postgres) as peers:
+                for who, name in turns:
+                    await with_dure.at_rest(busy)
+                    found = await (
+                        figure(ways[who], name) if who in ways else _peer_figure(peers[who], name)
+                    )
+                    seen[who, name].append(found - (SKEWED_MS if name == "skewed" else 0))
+            print({turn: round(each[-1], 1) for turn, each in seen.items()}, file=sys.stderr)
+        for name in ("worker", "executor"):
+            traced.processes[name].terminate()
+    assert len(receiver.named("invoke_agent")) >= traced_steps, "spans were dropped"
+    assert not receiver.orphans()
+    _print(seen)
 
 
-def compare(nats, postgres, rounds):
-    python, seen = peers_python(), {name: [] for name in ("dure", *PEERS)}
-    for _ in range(rounds):
-        seen["dure"].append(uvloop.run(measure_dure(nats, postgres)))
-        for name in PEERS:
-            seen[name].append(measure_peer(python, name, postgres))
-        print({name: each[-1] for name, each in seen.items()}, file=sys.stderr, flush=True)
-    medians = {
-        name: {key: median(one[key] for one in each) for key in each[0]}
-        for name, each in seen.items()
-    }
-    for figures_of in medians.values():
-        figures_of["skewed_ms"] -= SKEWED_MS
-    _print(medians.pop("dure"), medians)
-
-
-def _print(dure, peers):
+def _print(seen):
+    """Medians of the rounds. A ratio is taken within each round."""
     print(f"{'':38}{'Dure':>9}{'LangGraph':>11}{'DBOS':>9}  against the better peer")
-    for label, own, theirs in [
-        ("steps/s", "steps_per_s", "steps_per_s"),
-        ("steps/s, every step traced", "traced", "steps_per_s"),
-        ("finance, ms", "finance_ms", "finance_ms"),
-        ("chain20, ms", "chain20_ms", "chain20_ms"),
-        ("fan500, ms", "fan500_ms", "fan500_ms"),
-        ("skewed, ms above its critical path", "skewed_ms", "skewed_ms"),
+    for label, who, name in [
+        ("steps/s", "dure", "load"),
+        ("steps/s, every step traced", "traced", "load"),
+        ("finance, ms", "dure", "finance"),
+        ("chain20, ms", "dure", "chain20"),
+        ("fan500, ms", "dure", "fan500"),
+        ("skewed, ms above its critical path", "dure", "skewed"),
     ]:
-        others = [peers[name][theirs] for name in PEERS]
-        ratio = dure[own] / max(others) if theirs == "steps_per_s" else min(others) / dure[own]
-        print(f"{label:38}{dure[own]:9.1f}{others[0]:11.1f}{others[1]:9.1f}  {ratio:.2f}× as fast")
-    for label, own in [
+        columns = [seen[one, name] for one in (who, *PEERS)]
+        ratios = [
+            own / max(others) if name == "load" else min(others) / own
+            for own, *others in zip(*columns, strict=True)
+        ]
+        figures = "{:9.1f}{:11.1f}{:9.1f}".format(*map(median, columns))
+        print(f"{label:38}{figures}  {_spread(ratios, '{:.2f}×')} as fast")
+    for label, who in [
         ("steps/s through HTTP", "http"),
         ("steps/s on dure up with SQLite", "sqlite"),
     ]:
-        print(
-            f"{label:38}{dure[own]:9.1f}{'':20}  {dure[own] / dure['steps_per_s']:.0%} of the bus"
-        )
+        own = seen[who, "load"]
+        shares = [one / bus for one, bus in zip(own, seen["dure", "load"], strict=True)]
+        print(f"{label:38}{median(own):9.1f}{'':20}  {_spread(shares, '{:.0%}')} of the bus")
+
+
+def _spread(values, form):
+    return f"{form} ({form} to {form})".format(median(values), min(values), max(values))

@@ -75,13 +75,13 @@ async def deployment(nats, postgres, *services, environment=None, **changes):
         )
         async with Processes(settings, [AGENTS], **environment or {}) as processes:
             await processes.start(*services)
-            await _at_rest(processes.all)
+            await at_rest(processes.all)
             async with Client(settings) as client:
                 yield SimpleNamespace(settings=settings, processes=processes, client=client)
 
 
-async def _at_rest(servers):
-    """Services go on loading in the background after they are ready."""
+async def at_rest(servers):
+    """Services go on loading after they are ready, and go on learning after a load."""
     used = 0.0
     while (now := sum(map(cpu_s, servers))) - used > 0.05:
         used = now
@@ -90,7 +90,7 @@ async def _at_rest(servers):
 
 @asynccontextmanager
 async def dure_up():
-    """Yields a client of `dure up`, on SQLite and its own nats-server."""
+    """`dure up`, on SQLite and its own nats-server."""
     with tempfile.TemporaryDirectory(prefix="dure-bench-") as folder:
         command = [*DURE, "up", "--agents", AGENTS, "--port", str(free_port())]
         env = environment(DURE_DATA=folder, DURE_EMBEDDING_MODEL="none")
@@ -99,7 +99,7 @@ async def dure_up():
                 assert b"ready" in process.stdout.readline()
                 running = json.loads(Path(folder, "running.json").read_text())
                 async with Client(Settings(nats_url=running["nats_url"])) as client:
-                    yield client
+                    yield SimpleNamespace(pid=process.pid, client=client)
             finally:
                 process.terminate()
 
