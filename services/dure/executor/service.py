@@ -18,10 +18,10 @@ from dure.executor.lanes import Lanes
 from dure.executor.memory import Memory
 from dure.executor.outages import outages_tolerated
 from dure.executor.sweeps import Sweeps
+from dure.executor.upkeep import keep_up
 from dure.settings import ConfigError, Settings
 from dure.store.db import Store, open_store
 from dure.store.deployment import pair
-from dure.store.upkeep import keep_up
 
 
 async def serve(settings: Settings, life: Lifecycle) -> None:

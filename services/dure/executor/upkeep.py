@@ -1,4 +1,4 @@
-"""The executor's chores. Any number of executors may do them at once."""
+"""Retention, backlog figures and lost spans. Any number of executors may see to them at once."""
 
 import asyncio
 import logging
