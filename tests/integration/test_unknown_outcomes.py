@@ -138,6 +138,22 @@ async def test_no_fallback_takes_over_while_a_delegate_may_have_had_its_effect(d
     assert "its fallback might repeat" in result.error
 
 
+async def test_a_new_plan_asks_first_while_a_delegate_may_have_had_its_effect(settings):
+    calls = []
+
+    async def boss(task):
+        """Sees to it that invoices are settled."""
+        task.delegate("the invoice", "pay")
+        await until(lambda: calls)
+        raise Fail("It gave up.")
+
+    twins = [agent(name=name, repeatable=True, links=["pay"])(boss) for name in ("boss", "chief")]
+    async with Stack(settings, "executor", "hub", "planner", "finalizer") as dure:
+        await dure.host(payer(calls), *twins)
+        view = await (await start(dure, {"id": "a", "agent": "boss"})).wait()
+    assert (len(calls), [question.kind for question in view.questions]) == (1, ["approval"])
+
+
 async def test_nothing_replaces_interrupted_work_that_no_worker_came_to_resume(settings):
     calls, settings = [], replace(settings, offline_timeout_s=0.5, drain_s=0.01)
     async with Stack(settings, "executor", "hub", "finalizer") as dure:
@@ -146,6 +162,26 @@ async def test_nothing_replaces_interrupted_work_that_no_worker_came_to_resume(s
             await host.add(payer(calls, resumable=True))
             run = await start(dure, {"id": "a", "agent": "pay", "fallback": "spare"})
             await until(lambda: calls)
+        results = [await run.result()]
+        await run.retry()
+        results.append(await run.result())
+        for result in results:
+            assert statuses(result) == {"a": "failed"}
+            assert "interrupted at work" in result.error
+        with pytest.raises(DureError, match="may have had its effect"):
+            await run.retry("a")
+
+
+async def test_nothing_replaces_canceled_work_that_no_worker_came_to_resume(settings):
+    calls, settings = [], replace(settings, offline_timeout_s=0.5)
+    async with Stack(settings, "executor", "hub", "finalizer") as dure:
+        await dure.host(agent(name="spare")(lambda task: "done again"))
+        async with open_bus(settings) as bus, Host(bus) as host:
+            await host.add(payer(calls, resumable=True))
+            run = await start(dure, {"id": "a", "agent": "pay", "fallback": "spare"})
+            await until(lambda: calls)
+            await run.cancel()
+        await run.retry()
         result = await run.result()
     assert statuses(result) == {"a": "failed"}
     assert "interrupted at work" in result.error

@@ -85,7 +85,7 @@ def _replace(run: Run, step: Step, spec: PlanStep) -> None:
     graph.set_begun(run, step, False)
     step.spec, step.agent = spec, spec.agent
     step.check = spec.check if spec.for_each is None else None
-    step.superseded = step.fell_back = step.resumed = False
+    step.superseded = step.fell_back = step.resumed = step.interrupted = False
     step.error = step.version = step.retried = step.held = step.answers = step.owner = None
     step.fresh, step.retries = True, ()
     run.touched[step.id] = None

@@ -65,7 +65,7 @@ def _requested(run: Run, step: Step, fact: f.StepRequested) -> None:
 def _acknowledged(_: Run, step: Step, fact: f.StepAcknowledged) -> None:
     step.taken, step.held, step.version = fact, None, fact.version
     step.agent = fact.claimant or step.agent
-    step.text = ""
+    step.text, step.interrupted = "", False
 
 
 def _checkpoint(run: Run, step: Step, fact: f.CheckpointSaved) -> None:
@@ -107,6 +107,7 @@ def _owner(_: Run, step: Step, fact: f.OwnerChanged) -> None:
 def _done(run: Run, step: Step, fact: f.StepDone) -> None:
     _hear(step)
     step.result, step.error, step.held, step.text = fact.result, None, None, ""
+    step.interrupted = False
     run.has_files |= bool(fact.result.files)
     run.has_stored |= bool(fact.result.stored)
     if step.role == "approve":
@@ -118,7 +119,14 @@ def _verified(_: Run, step: Step, fact: f.StepVerified) -> None:
     step.evidence = fact.evidence
 
 
+def _follows_interruption(step: Step, cause: f.Cause) -> bool:
+    if cause == "reopened":
+        return step.interrupted or step.canceled_with_checkpoint
+    return cause in ("lost", "timeout") or (cause == "later" and step.checkpoint is not None)
+
+
 def _retried(run: Run, step: Step, fact: f.StepRetried) -> None:
+    step.interrupted = _follows_interruption(step, fact.cause)
     if fact.cause not in ("lost", "timeout"):
         _hear(step)
     if fact.cause in ("check", "again"):

@@ -66,6 +66,8 @@ class Step(Struct, gc=False):
     """It was canceled or timed out, and its worker has not let go yet."""
     cut_short: bool = False
     """It was canceled after a worker that may not repeat it had begun."""
+    interrupted: bool = False
+    """It is to go on from work that was broken off, and no worker has taken it since."""
     version: str | None = None
     revision: str | None = None
     held: f.StepHeld | None = None
@@ -109,6 +111,10 @@ class Step(Struct, gc=False):
     @property
     def need(self) -> Need | None:
         return self.blocked.need if self.blocked else None
+
+    @property
+    def canceled_with_checkpoint(self) -> bool:
+        return self.status is Status.CANCELED and self.checkpoint is not None
 
     @property
     def stem(self) -> str:

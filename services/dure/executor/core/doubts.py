@@ -16,10 +16,7 @@ def may_repeat(d: Decision, step: Step) -> bool:
 
 def awaits_resuming(d: Decision, step: Step) -> bool:
     """Its worker was lost or stopped, and none has since looked at how far it got."""
-    cause = step.retried.cause if step.retried else None
-    interrupted = cause in ("lost", "timeout") or (cause == "later" and step.checkpoint is not None)
-    untaken = step.fresh or not (step.taken or step.turn)
-    return interrupted and untaken and not may_repeat(d, step)
+    return step.interrupted and not may_repeat(d, step)
 
 
 def is_cleared(step: Step) -> bool:
@@ -34,8 +31,7 @@ def was_cut_short(step: Step) -> bool:
 
 def stopped_midway(step: Step) -> bool:
     """It was canceled at work. Of an agent that can resume, only its checkpoint tells so."""
-    saved = step.status is Status.CANCELED and step.checkpoint is not None
-    return saved or (step.cut_short and not step.passes)
+    return step.canceled_with_checkpoint or (step.cut_short and not step.passes)
 
 
 def in_doubt(d: Decision, step: Step) -> bool:
@@ -44,8 +40,7 @@ def in_doubt(d: Decision, step: Step) -> bool:
         return True
     if step.passes or not step.finished or is_cleared(step):
         return False
-    midway = step.status is Status.CANCELED and step.checkpoint is not None
-    return awaits_resuming(d, step) or (midway and not may_repeat(d, step))
+    return (step.interrupted or step.canceled_with_checkpoint) and not may_repeat(d, step)
 
 
 def unsettled_below(d: Decision, step: Step) -> Step | None:

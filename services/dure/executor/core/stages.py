@@ -14,6 +14,7 @@ from dure.events.views import RunStatus, Status
 from dure.executor.core import (
     admission,
     conversation,
+    doubts,
     ending,
     failures,
     questions,
@@ -144,10 +145,15 @@ def _adopt(d: Decision, plan: Plan, proposal: Proposal) -> None:
 
 def _guarded(d: Decision, spec: PlanStep) -> PlanStep:
     """A new plan needs a person's yes for a step that might have an effect a second time: one
-    that calls an unrepeatable agent again, or makes up for the failure of one."""
+    that calls an unrepeatable agent again, makes up for the failure of one, or makes up for a
+    step whose delegate is in doubt."""
     card, old = d.card(spec.agent), d.run.steps.get(spec.id)
-    unchanged = old and old.status is not Status.FAILED and old.agent == spec.agent
-    if unchanged or not card or card.repeatable:
+    if old and old.status is not Status.FAILED and old.agent == spec.agent:
+        return spec
+    failed = (step for step in d.run.steps.values() if step.status is Status.FAILED)
+    if any(doubts.unsettled_below(d, step) for step in failed if not step.superseded):
+        return replace(spec, approval=True)
+    if not card or card.repeatable:
         return spec
     ran = [step for step in d.run.steps.values() if step.taken]
     doubtful = any(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dure.events import facts as f
 from dure.events.base import as_text, encode
-from dure.events.cards import RESERVED_NAMES, Card
+from dure.events.cards import Card
 from dure.events.errors import DureError
 from dure.events.limits import INLINE_BYTES
 from dure.events.plans import USER
@@ -18,6 +18,7 @@ from dure.events.views import Status
 from dure.events.work import ANY_QUEUE, Contract, StepRequest, StepResult
 from dure.executor.core import (
     context,
+    doubts,
     failures,
     keys,
     questions,
@@ -143,8 +144,7 @@ def _within_budget(d: Decision, step: Step) -> bool:
 
 
 def _request(d: Decision, step: Step, queue: str, work: Work, digest: str | None = None) -> None:
-    run, card = d.run, d.card(step.agent)
-    contract = _contract(d, step)
+    run, contract = d.run, _contract(d, step)
     if contract and step.revision and contract.revision != step.revision:
         reason = f"It is for revision {contract.revision!r}, but its scope is at {step.revision!r}."
         failures.refuse(d, step, "stale_revision", reason)
@@ -157,7 +157,6 @@ def _request(d: Decision, step: Step, queue: str, work: Work, digest: str | None
         if step.parent and step.role in ("delegate", "handoff")
         else None
     )
-    repeatable = card.repeatable if card else step.agent in RESERVED_NAMES
     d.record(
         f.StepRequested(
             step.id,
@@ -166,7 +165,7 @@ def _request(d: Decision, step: Step, queue: str, work: Work, digest: str | None
             0 if step.fresh else step.turn + 1,
             sender or "executor",
             sender if step.role == "delegate" else None,
-            claim=not repeatable
+            claim=not doubts.may_repeat(d, step)
             or step.id in run.holdings
             or bool(step.spec.requires or step.version),
             queue=queue,
