@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import nats.errors
-from nats.aio.client import Client
 
+from dure.bus.client import Client
 from dure.bus.lifecycle import end_tasks
 from dure.bus.messaging import Bus
 from dure.events.errors import Unavailable
