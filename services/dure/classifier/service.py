@@ -1,7 +1,5 @@
 """The classifier service: hosts the agent that tells a message's intent."""
 
-from contextlib import AsyncExitStack
-
 import msgspec
 
 from dure.bus import Lifecycle, open_bus
@@ -11,17 +9,19 @@ from dure.classifier.likeness import Likeness
 from dure.events.cards import CLASSIFIER, Card
 from dure.events.stages import Classification, ClassifyTask
 from dure.hosting import Host
-from dure.llm import model_for
+from dure.llm import open_model
 from dure.sdk import Agent, Task
 from dure.settings import Settings
 
 
 async def serve(settings: Settings, life: Lifecycle) -> None:
-    async with AsyncExitStack() as stack:
-        if model := model_for(settings, "classifier"):
-            await stack.enter_async_context(model)
-        classifier = Classifier(await stack.enter_async_context(Likeness(settings)), model)
-        bus = await stack.enter_async_context(open_bus(settings))
+    async with (
+        open_model(settings, "classifier") as model,
+        Likeness(settings) as likeness,
+        open_bus(settings) as bus,
+        Host(bus) as host,
+    ):
+        classifier = Classifier(likeness, model)
 
         async def handle(task: Task) -> Classification:
             catalog = Catalog(bus, task.step.principal, task.step.user)
@@ -30,7 +30,6 @@ async def serve(settings: Settings, life: Lifecycle) -> None:
                 task.count(decision.usage)
             return decision.classification
 
-        host = await stack.enter_async_context(Host(bus))
         await host.add(Agent(Card(CLASSIFIER, repeatable=True), handle))
         life.ready.set()
         await life.stopping.wait()

@@ -20,9 +20,9 @@ from dure.events.values import FileRef
 from dure.events.views import RunStatus, Status
 from dure.gateway import overviews
 from dure.gateway.console.graph import draw, levels_of
+from dure.gateway.dead_letters import read_dead_letters
 from dure.gateway.endpoints import Call
 from dure.gateway.inputs import Seq, read_query
-from dure.gateway.letters import read_dead_letters
 from dure.gateway.routes.runs import Paging
 from dure.gateway.timeline import timeline_of
 from dure.runs.apply import replay

@@ -2,8 +2,8 @@
 
 from dure.events.base import Document
 from dure.events.reports import ApiKey, ApiKeys, DeadLetters, IssuedKey, KeyRole
+from dure.gateway.dead_letters import discard_dead_letter, read_dead_letters, resend_dead_letter
 from dure.gateway.endpoints import Call, Routes
-from dure.gateway.letters import discard_dead_letter, read_dead_letters, resend_dead_letter
 from dure.store import keys
 
 routes = Routes("Operating")
