@@ -74,6 +74,15 @@ def test_numbers(text, number):
     assert read_answer(ask(AMOUNT), None, text) == {"amount": number}
 
 
+@pytest.mark.parametrize(("text", "yes"), {"“yes”": True, "“no”": False, "네。": True}.items())
+def test_typographic_marks_do_not_hide_a_yes_or_no(text, yes):
+    assert read_answer(ask(APPROVED, kind="approval"), None, text) == {APPROVED.name: yes}
+
+
+def test_a_thumb_of_any_colour_is_a_yes():
+    assert read_answer(ask(APPROVED, kind="approval"), None, "👍🏽") == {APPROVED.name: True}
+
+
 @pytest.mark.parametrize(
     ("text", "day"),
     {
@@ -100,6 +109,10 @@ def test_dates(text, day):
         ((AMOUNT,), "100 or 200", "a number"),
         ((AMOUNT,), "1,5", "a number"),
         ((AMOUNT,), "5m", "a number"),
+        ((AMOUNT,), "1,000m", "a number"),
+        ((AMOUNT,), "1e3", "a number"),
+        ((AMOUNT,), "2.5bn", "a number"),
+        ((AMOUNT,), "twenty two dozen", "a number"),
         ((AMOUNT,), "not 500", "a number"),
         ((AMOUNT,), "-5", "at least 1"),
         ((WHEN,), "3/4", "2027-03-15"),

@@ -24,6 +24,8 @@ _COURTESY = r"""
     please|thanks|thank\ you|i|it|that|this|is|it's|that's|and|then|now|just|sorry|oh|well
     |부탁해요?|부탁합니다|부탁드립니다|감사합니다|고마워요?|이대로|그대로|요
 """
+_TRIMMINGS = " .,!~'\"-“”。\ufe0f\U0001f3fb\U0001f3fc\U0001f3fd\U0001f3fe\U0001f3ff"
+"""Punctuation, and the marks that give an emoji its colour."""
 
 
 def _phrases(alternatives: str) -> re.Pattern[str]:
@@ -42,6 +44,6 @@ def yes_or_no(text: str) -> bool | None:
         return None
     rest, noes = _SAYS_NO.subn(" ", text)
     rest, yeses = _SAYS_YES.subn(" ", rest)
-    if bool(noes) == bool(yeses) or _POLITE.sub("", rest).strip(" .,!~'\"-\ufe0f"):
+    if bool(noes) == bool(yeses) or _POLITE.sub("", rest).strip(_TRIMMINGS):
         return None
     return bool(yeses)

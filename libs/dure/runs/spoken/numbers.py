@@ -26,13 +26,16 @@ _LARGE_UNITS = {
 _DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+"
 _WORD = "|".join(sorted(_WORDS, key=len, reverse=True))
 _SCALE = "hundred|thousand|million|billion|grand"
+_UNREAD = "bn|mn|mil|mio|trillions?|dozens?|lakhs?|crores?"
+"""Scales that are not read. The number before one is not what was meant."""
 _COUNTER = "개|명|장|주|번|잔|대|권|달|시간|살|마리"
 _MONEY = "원|달러|엔|유로"
 _NUMBER = re.compile(
     rf"""(?<![a-z\d.])(?:(?<!\w)-)?[$€£₩¥]?(?:
         (?:(?:{_DIGITS})\ ?[십백천만억조]+\ ?)+(?:{_DIGITS})?(?<!\ )
-      | (?:{_DIGITS})(?:\ ?(?:k|{_SCALE})\b)*(?!\d|\.\d|[a-z]\b)
-      | (?:{_WORD}|a(?=\ (?:{_SCALE})))\b(?:(?:[ -]|(?<=d)\ and\ )(?:{_WORD}|{_SCALE})\b)*
+      | (?>{_DIGITS})(?:\ ?(?:k|{_SCALE})\b)*+(?!\d|\.\d|[a-z](?:\b|\d)|\ ?(?:{_UNREAD})\b)
+      | (?:{_WORD}|a(?=\ (?:{_SCALE})))\b(?:(?:[ -]|(?<=d)\ and\ )(?:{_WORD}|{_SCALE})\b)*+
+        (?!\ (?:{_UNREAD})\b)
       | (?<![가-힣])(?:[일이삼사오육칠팔구]?[십백천만억])+[일이삼사오육칠팔구]?
         (?=\ ?(?:{_MONEY}|{_COUNTER})|이?요|(?![가-힣]))
       | (?<![가-힣])열?(?:(?:한|두|세|네)(?=\ ?(?:{_COUNTER}))
