@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dure.cli.jsonl import read_jsonl
 from dure.documents import parse_document, read_document
 from dure.events.errors import DureError
 from dure.events.plans import Plan, PlanStep
+from dure.planner.evaluation import Labelled
 
 CLEAN = "steps:\n  - id: 요약\n    agent: café\n    input: |\n      one\n      two\n"
 PLAN = Plan((PlanStep("요약", "café", input="one\ntwo\n"),))
@@ -85,10 +87,59 @@ def test_a_mistake_is_named_with_its_file_and_line(text, expected):
     assert all(part in message for part in expected), message
 
 
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ("input: “{{request}}”", "Curly quotes do not quote"),
+        ("input: Fix 이슈 #12", "'#' starts a comment"),
+        ("input:\xa0hello", "no-break"),
+        ("input:hello", "a space after the key"),
+        ("input： hello", "a plain colon"),
+        (r'input: "C:\Users\kim"', "single quotes"),
+        ("input: [Say {{request}}]", "Put quotes around text that holds '{{'"),
+        ("input: 안녕\x1b", "U+001B"),
+        ("input:", "leave the key out"),
+        ("after: b", "Write a list"),
+        ("timeout_s: 30s", "no quotes or unit"),
+    ],
+)
+def test_a_common_slip_is_refused_with_its_own_fix(line, fix):
+    message = refusal(f"steps:\n- id: a\n  title: 요약\n  {line}\n  agent: x\n")
+    assert message.startswith("plan.yaml, line 4: ") and fix in message, message
+
+
+def test_curly_quotes_and_number_signs_can_be_text():
+    assert step("id: a, input: '“Fix #12”'").input == "“Fix #12”"
+    assert step("id: a, input: Say “hi” # 12\n").input == "Say “hi”"
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("{“steps”: []}", "straight quotes"),
+        ("{'steps': []}", 'double quotes (")'),
+        ('{"steps": [],}', "comma"),
+        ('{"steps": [] // none\n}', "no comments"),
+        ('```json\n{"steps": []}\n```', "``` lines"),
+    ],
+)
+def test_a_common_slip_in_json_has_its_own_fix(text, fix):
+    assert fix in refusal(text, "p.json")
+
+
 def test_mistakes_in_json_have_lines_too():
     assert "line 2: The key 'steps'" in refusal('{"steps": [],\n"steps": []}', "p.json")
     assert "line 3: Unknown key 'anser'" in refusal('{\n"steps": [],\n"anser": ""}', "p.json")
     assert "line 2: This is not valid JSON" in refusal('{"steps": [],\n}', "p.json")
+
+
+def test_labelled_rows_are_composed_and_a_misspelt_key_is_refused(tmp_path):
+    path, row = tmp_path / "requests.jsonl", '{"request": "요약", "agents": ["café"], "id": 1'
+    path.write_bytes(normalize("NFD", f"\ufeff{row}}}\r\n").encode())
+    assert read_jsonl(path, Labelled) == [Labelled("요약", ("café",))]
+    path.write_bytes(f'\n{row}, "edge": []}}'.encode())
+    with pytest.raises(DureError, match=r"line 2: Unknown key 'edge'\. Did you mean 'edges'"):
+        read_jsonl(path, Labelled)
 
 
 def test_unreadable_files_are_refused_with_the_fix(tmp_path):

@@ -5,6 +5,7 @@ from typing import Final, TypeVar
 
 from msgspec import inspect
 
+from dure.documents.hints import value_hint
 from dure.documents.scalars import interpret
 from dure.documents.tree import Mistake, Node, parse_json, parse_yaml
 from dure.events.errors import Invalid, TooLarge
@@ -44,7 +45,8 @@ def parse_document(text: str, kind: type[T], source: str) -> T:
         return convert(interpret(root, [inspect.type_info(kind)]), kind)
     except Misread as error:
         line = _line_of(root, error.place)
-        raise Invalid(f"{source}, line {line}: {error}", code=error.code) from None
+        detail = f"{source}, line {line}: {error} {value_hint(str(error))}"
+        raise Invalid(detail.rstrip(), code=error.code) from None
 
 
 def _line_of(node: Node, place: Place) -> int:

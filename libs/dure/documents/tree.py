@@ -12,6 +12,7 @@ from unicodedata import is_normalized, normalize
 
 import yaml
 
+from dure.documents.hints import json_hint, yaml_hint
 from dure.events.limits import EXPANDED_CHARS, NESTING_LEVELS
 
 VALUES_MAX: Final = 1_000_000
@@ -20,7 +21,9 @@ _JSON_TOKEN: Final = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]
 _PILED_MARKS: Final = re.compile(r"(?<![^\w\x00-\x7f])[^\w\x00-\x7f]{1001}")
 _TOO_DEEP: Final = f"Values are nested more than {NESTING_LEVELS} levels deep."
 _QUOTE_IT: Final = "Put quotes around text that starts with '{{' or contains ': '."
-_CHECK_IT: Final = "Check its indentation, and quote text that starts with a sign or holds ': '."
+_LINE_END: Final = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
+_IN_CURLY_QUOTES: Final = re.compile("“[^“”]*”|‘[^‘’]*’")
+_NUMBER_SIGN: Final = re.compile(r" #\d")
 
 Style = Literal["text", "bare", "json"]
 """Of a scalar: quoted, unquoted YAML, or a JSON number or constant."""
@@ -46,17 +49,38 @@ class Node:
 
 
 def parse_yaml(text: str) -> Node:
+    lines = _LINE_END.split(text)
     try:
-        events = yaml.parse(text, _LOADER)
-        return _Builder("bare").build((event, _line(event.start_mark)) for event in events)
+        return _Builder("bare").build(_yaml_events(text, lines))
     except yaml.MarkedYAMLError as error:
-        line = _line(error.problem_mark)
+        # A key that lacks its colon is noticed only at whatever comes next.
+        line = _line(error.context_mark if "key" in str(error.context) else error.problem_mark)
         if "nesting depth" in str(error.problem):  # The scanner looks ahead of the builder.
             raise Mistake(line, _TOO_DEEP, "too_deep") from None
-        hint = "Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.M) else _CHECK_IT
+        hint = yaml_hint(lines[min(line, len(lines)) - 1])
         raise Mistake(line, f"This is not valid YAML: {error.problem}. {hint}") from None
+    except yaml.reader.ReaderError as error:
+        line = len(_LINE_END.split(text.partition(chr(error.character))[0]))
+        raise Mistake(line, f"Remove the control character U+{error.character:04X}.") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise Mistake(1, f"This is not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+def _yaml_events(text: str, lines: list[str]) -> Iterator[tuple[yaml.Event, int]]:
+    for event in yaml.parse(text, _LOADER):
+        if isinstance(event, yaml.ScalarEvent) and event.implicit[0] and event.value:
+            _refuse_misleading(event.value, event.end_mark, lines)
+        yield event, _line(event.start_mark)
+
+
+def _refuse_misleading(unquoted: str, end: Any, lines: list[str]) -> None:
+    """Valid YAML that seldom means what its author did."""
+    if _IN_CURLY_QUOTES.fullmatch(unquoted):
+        detail = "Curly quotes do not quote. Use straight ones, or put straight ones around them."
+        raise Mistake(_line(end), detail)
+    if _NUMBER_SIGN.match(lines[end.line], end.column):
+        detail = "'#' starts a comment here. Put quotes around the text, or a space after '#'."
+        raise Mistake(_line(end), detail)
 
 
 def _line(mark: Any) -> int:
@@ -67,7 +91,8 @@ def parse_json(text: str) -> Node:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
-        raise Mistake(error.lineno, f"This is not valid JSON: {error.msg}.") from None
+        detail = f"This is not valid JSON: {error.msg}. {json_hint(text[error.pos :])}"
+        raise Mistake(error.lineno, detail.rstrip()) from None
     except RecursionError:
         raise Mistake(1, _TOO_DEEP, "too_deep") from None
     return _Builder("json").build(_json_events(text))
