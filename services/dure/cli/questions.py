@@ -4,6 +4,7 @@ import sys
 
 from dure.cli.output import one_line, warn
 from dure.events.values import FREE_TEXT, Field, Question
+from dure.runs.spoken import mostly_korean
 
 _EXPECTS = {
     "boolean": "yes or no",
@@ -21,7 +22,9 @@ def at_a_terminal() -> bool:
 def describe(question: Question) -> str:
     fields = [field for field in question.fields if field != FREE_TEXT]
     if question.kind == "approval":
-        return f"{question.text}\n  Answer yes or no."
+        korean = mostly_korean(question.text.partition("\n")[0])
+        how = "예 또는 아니요로 답해 주세요." if korean else "Answer yes or no."
+        return f"{question.text}\n  {how}"
     return "\n".join([question.text, *(f"  {_describe_field(field)}" for field in fields)])
 
 

@@ -32,3 +32,9 @@ def fold(text: str) -> str:
 
 def in_korean(text: str) -> bool:
     return bool(re.search("[가-힣ㄱ-ㅣ]", text))
+
+
+def mostly_korean(text: str) -> bool:
+    """Korean requests are full of English names, and English ones may quote a Korean word."""
+    words = [word for word in tidy(text[:2_000]).split() if re.search(r"\w", word)]
+    return bool(words) and sum(map(in_korean, words)) * 3 >= len(words)

@@ -1,7 +1,7 @@
 """Puts steps' needs to a person, as few times as possible, and routes the answers back."""
 
 from datetime import UTC, datetime
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from dure.events.work import StepResult
 from dure.executor.core import doubts, failures
 from dure.executor.core.decision import Decision
 from dure.runs.fields import checked
+from dure.runs.spoken import mostly_korean
 from dure.runs.state import Run, Step
 
 MERGE_S: Final = 0.8
@@ -25,6 +26,46 @@ _DEFAULT_FIELD: Final = {
     "approval": APPROVED,
     "auth": Field("done", "boolean", keep=False),
 }
+
+
+class _Wording(NamedTuple):
+    step: str
+    again: str
+    cut_short: str
+    input: str
+    result: str
+    plan: str
+
+
+_ENGLISH: Final = _Wording(
+    step="Approve {!r} by the agent {!r}?",
+    again="It has run once, but its result failed the check: {}",
+    cut_short="It had started when it was canceled, and may have had its effect.",
+    input="Input: {}",
+    result="From {}: {}",
+    plan="Approve this plan?",
+)
+_KOREAN: Final = _Wording(
+    step="{1!r} 에이전트의 {0!r} 작업을 승인하시겠습니까?",
+    again="이미 한 번 실행했지만 결과가 검사를 통과하지 못했습니다: {}",
+    cut_short="시작한 뒤에 취소되었으므로 이미 처리되었을 수 있습니다.",
+    input="입력: {}",
+    result="{} 단계의 결과: {}",
+    plan="이 계획을 승인하시겠습니까?",
+)
+
+
+def _wording(words: str) -> _Wording:
+    return _KOREAN if mostly_korean(words) else _ENGLISH
+
+
+def _own_words(step: Step, filled_in: Any) -> str:
+    """What a person wrote for the step. An earlier step's output says nothing of their language.
+
+    A yes is to an exact text, and these words change only if that text does.
+    """
+    written = as_text(step.spec.input)
+    return step.spec.title or (as_text(filled_in) if "{{request}}" in written else written)
 
 
 def ask(d: Decision, step: Step, need: Need, waits: f.Waits = "person") -> None:
@@ -44,16 +85,17 @@ def approval_text(
     cut_short = step.cut_short and not doubts.is_cleared(step)
     if not (again or cut_short or step.spec.approval or (card and card.approval)):
         return None
-    lines = [f"Approve {step.spec.title or step.id!r} by the agent {step.agent!r}?"]
+    say = _wording(_own_words(step, work[0]))
+    lines = [say.step.format(step.spec.title or step.id, step.agent)]
     if again and step.retried:
-        lines.append(f"It has run once, but its result failed the check: {step.retried.reason}")
+        lines.append(say.again.format(step.retried.reason))
     if cut_short:
-        lines.append("It had started when it was canceled, and may have had its effect.")
-    lines.append(f"Input: {as_text(work[0])}")
+        lines.append(say.cut_short)
+    lines.append(say.input.format(as_text(work[0])))
     lines += [
-        f"From {result.id}: {result.summary if result.output is None else as_text(result.output)}"
-        for result in work[1]
-        if result.distance == 1 and (result.summary or result.output is not None)
+        say.result.format(one.id, one.summary if one.output is None else as_text(one.output))
+        for one in work[1]
+        if one.distance == 1 and (one.summary or one.output is not None)
     ]
     return "\n".join(lines)
 
@@ -64,7 +106,7 @@ def plan_text(run: Run) -> str:
         f"{number}. {step.title or step.id} ({step.agent}): {excerpt(as_text(step.input))}"
         for number, step in enumerate(run.plan.steps, 1)
     ]
-    return "\n".join(["Approve this plan?", *lines])
+    return "\n".join([_wording(run.accepted.submission.text or "").plan, *lines])
 
 
 def review(d: Decision, step: Step) -> None:
