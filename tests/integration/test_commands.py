@@ -8,11 +8,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 import pytest
+from sqlalchemy import delete
 
 from dure.bus.lifecycle import wait_until
 from dure.cli.failures import exit_code_of
 from dure.cli.main import dispatch
 from dure.sdk import Ask, Fail, Field, OutcomeUnknown, Output, agent
+from dure.store.db import open_store
+from dure.store.files import file_chunks
 from tests.support.plans import start, waiting_for
 from tests.support.processes import dure, environment
 from tests.support.stack import Stack
@@ -183,6 +186,74 @@ async def test_an_unknown_outcome_says_how_to_resolve_it(stack, command, plan):
     assert all(f" wire {choice}\n" in blocked.out for choice in ("done", "retry", "skip"))
     resolved = await command("resolve", "last", "wire", "done", "--output", "sent")
     assert (resolved.code, resolved.out) == (0, "sent\n")
+
+
+@pytest.mark.parametrize("size", [1, 50_000], ids=["inline", "stored"])
+async def test_why_gives_what_a_step_in_doubt_was_sent(stack, command, tmp_path, size):
+    given = []
+
+    @agent
+    async def wire(task):
+        given.append({"input": task.input, "idempotency_key": task.idempotency_key})
+        if len(given) > 1:
+            raise OutcomeUnknown("the bank hung up")
+
+    await stack.host(wire, shout)
+    (tmp_path / "plan.yaml").write_text(
+        "steps:\n- {id: a, agent: shout}\n- {id: b, agent: wire, input: 'to {{a.output}}'}\n"
+        "answer: sent"
+    )
+    assert (await command("run", tmp_path / "plan.yaml", "kim" * size)).code == 0
+    assert "dure why" in (await command("retry", "last", "--from", "b")).out
+    for _ in ("blocked", "canceled"):
+        assert json.loads((await command("why", "last", "--json")).out)["given"] == {"b": given[-1]}
+        said = (await command("why", "last")).out
+        assert "Input: to KIM" in said
+        assert f"Idempotency key: {given[-1]['idempotency_key']}\n" in said
+        await command("cancel", "last")
+
+    async with open_store(stack.settings) as store, store.write() as connection:
+        await connection.execute(delete(file_chunks))
+    assert given[-1]["idempotency_key"] in (await command("why", "last")).out
+
+
+async def test_a_failed_step_has_its_error_printed_once(stack, command, tmp_path):
+    @agent
+    async def pack(task):
+        raise Fail("the disk is full\nfree some space")
+
+    await stack.host(pack)
+    (tmp_path / "plan.yaml").write_text("steps: [{id: a, agent: pack, on_failure: abort}]")
+    failed = await command("run", tmp_path / "plan.yaml")
+    assert (failed.code, failed.out) == (1, "")
+    assert failed.err.count("the disk is full") == 1
+    assert "the disk is full" in json.loads((await command("show", "last", "--json")).out)["answer"]
+
+
+async def test_the_list_marks_a_run_that_has_no_worker(stack, command):
+    await stack.host(shout)
+    held = await start(stack, {"id": "a", "agent": "shout", "requires": ["loud"]})
+    await waiting_for(held, "waits for a worker:")
+    listed = await command("runs")
+    assert "running (no worker)" in listed.out
+    assert f"dure why {held.id}" in listed.err
+
+
+@pytest.mark.parametrize(
+    ("text", "asks", "how"),
+    [
+        ("Kim에게 invoice를 보내 줘", "작업을 승인하시겠습니까?\n입력: Kim", "예 또는 아니요"),
+        ("Send the invoice to 김", "Approve 'a' by the agent 'shout'?\nInput: Send", "yes or no"),
+    ],
+)
+async def test_an_approval_is_in_the_requests_language(stack, command, tmp_path, text, asks, how):
+    await stack.host(shout)
+    (tmp_path / "plan.yaml").write_text("steps: [{id: a, agent: shout, approval: true}]")
+    first = await command("run", tmp_path / "plan.yaml", text, "--approve-plan")
+    assert how in first.out
+    second = await command("answer", "last", "yes")
+    assert asks in second.out and how in second.out
+    assert (await command("answer", "last", "네")).out == f"{text.upper()}\n"
 
 
 async def test_a_stuck_run_is_found_by_the_doctor(stack, command, plan, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from rich.console import Console
 
 from dure.cli.failures import exit_code_of
+from dure.cli.live import LiveTable
 from dure.cli.main import COMMANDS, dispatch
 from dure.cli.output import print_json, print_table, say
 from dure.cli.progress import Progress
@@ -51,20 +52,27 @@ def test_columns_line_up_around_wide_characters(capsys):
 
 
 def test_live_steps_show_markup_as_it_was_written():
-    progress = Progress(quiet=True)
+    progress = Progress()
     progress.apply(facts.PlanAdopted((PlanStep("[b]id", "[/i]agent"),)))
     progress.apply(facts.StepProgress("[b]id", 1, progress=HOSTILE))
-    shown = drawn(progress.render())
+    shown = drawn(LiveTable(progress).render())
     assert "[b]id [/i]agent" in shown
     assert "[red]a[/b]" in shown
     assert not CONTROLS & set(shown)
 
 
+def test_a_line_has_the_error_of_a_step_that_the_outcome_may_not_name(capsys):
+    progress = Progress(lines=True)
+    progress.apply(facts.StepAdded("a/b", PlanStep("a/b", "helper"), "delegate"))
+    progress.apply(facts.StepFailed("a/b", "out of paper"))
+    assert "out of paper" in capsys.readouterr().err
+
+
 def test_a_plan_taller_than_the_screen_shows_its_working_steps():
-    progress = Progress(quiet=True)
+    progress = Progress()
     progress.apply(facts.PlanAdopted(tuple(PlanStep(f"s{n}", "a") for n in range(500))))
     progress.apply(facts.StepStarted("s400"))
-    shown = drawn(progress.render())
+    shown = drawn(LiveTable(progress).render())
     assert "s400" in shown
     assert "499 pending, 1 working" in shown
     assert shown.count("\n") <= Console(stderr=True).height
@@ -86,6 +94,7 @@ def test_the_waterfall_gives_each_phase_its_share():
         (["serve", "hub", "--agents", "."], "Only a worker"),
         (["serve", "hub", "--port", "70000"], "65535"),
         (["ask", "x", "--file", "missing.pdf"], "missing.pdf"),
+        (["ask", "-5 degrees in Fahrenheit"], "Put -- before text"),
         (["ask"], "Say what you want done"),
         (["run", "missing.yaml"], "Cannot read missing.yaml"),
     ],
@@ -120,4 +129,9 @@ def test_a_missing_server_extra_is_named(tmp_path, arguments):
 def test_listing_runs_needs_no_heavy_library_and_says_how_to_start_dure(tmp_path):
     done = without(["httpx", "nats", "yaml", "rich.console", "sqlalchemy"], tmp_path, "runs")
     assert done.returncode == 1
+    assert "Start it with `dure up`" in done.stderr
+
+
+def test_asking_with_no_terminal_does_not_load_the_live_table(tmp_path):
+    done = without(["httpx", "nats", "yaml", "rich.live", "rich.table"], tmp_path, "ask", "hi")
     assert "Start it with `dure up`" in done.stderr

@@ -1,5 +1,6 @@
 """Says in a sentence what a run is waiting for."""
 
+import re
 from typing import Final
 
 from dure.events.values import excerpt
@@ -11,6 +12,12 @@ _KEYS: Final = {
     "slot": "a free slot of {!r}, which is at its concurrency limit",
     "action": "the action {!r}",
 }
+_HELD: Final = re.compile(r"(It|Step \S+) waits for a worker: ")
+
+
+def lacks_worker(sentence: str | None) -> bool:
+    """Whether `why` has said that no worker can take a step."""
+    return bool(_HELD.match(sentence or ""))
 
 
 def why(run: Run) -> str:

@@ -1,8 +1,9 @@
 """Follows a run until it ends or needs a person who is not there, and prints the outcome."""
 
 import shlex
+import sys
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -80,7 +81,7 @@ class _Follower:
     ) -> None:
         self._on_event = on_event
         self._gateway, self._view, self._since = gateway, view, since
-        self._progress = Progress(quiet)
+        self._progress = Progress(lines=not quiet and not sys.stderr.isatty())
         self._seq = 0
         self._waiting: set[str] = set()
         """Steps that wait for a person. While there are any, each fact may block the run."""
@@ -89,7 +90,7 @@ class _Follower:
         if self._has_arrived(until_asked):
             return self._view
         events = self._gateway.events(self._view.id, self._seq)
-        with self._progress.showing(), closing(events):
+        with self._showing(), closing(events):
             for event in events:
                 if event:
                     self._take(event)
@@ -98,6 +99,13 @@ class _Follower:
                 if self._has_arrived(until_asked):
                     break
         return self._view
+
+    def _showing(self) -> AbstractContextManager[object]:
+        if not sys.stderr.isatty():
+            return nullcontext()
+        from dure.cli.live import LiveTable  # Rich takes longer to import than a short run takes.
+
+        return LiveTable(self._progress).showing()
 
     def _take(self, event: facts.Event) -> None:
         news = event.seq > self._since or not event.seq

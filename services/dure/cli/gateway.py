@@ -4,7 +4,7 @@ It is built on `http.client` because importing httpx takes longer than most comm
 """
 
 import mimetypes
-import secrets
+import os
 import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -81,7 +81,7 @@ class Gateway:
 
     def steer(self, run_id: str, action: str, **fields: object) -> RunView:
         """`action` is `answers`, `cancel`, `retry`, `resolve` or `feedback`."""
-        return self.post(run_path(run_id, action), RunView, {"id": secrets.token_hex(8), **fields})
+        return self.post(run_path(run_id, action), RunView, {"id": os.urandom(8).hex(), **fields})
 
     def find_run(self, typed: str) -> str:
         """The id meant by a whole id, the start of a recent one, or `last`."""

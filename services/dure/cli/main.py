@@ -3,7 +3,7 @@
 import sys
 from typing import Final
 
-from cyclopts import App, CycloptsError, Group, UnknownCommandError
+from cyclopts import App, CycloptsError, Group, UnknownCommandError, UnknownOptionError
 
 from dure.cli.failures import exit_code_of
 from dure.events.errors import Invalid, suggest
@@ -89,5 +89,9 @@ def dispatch(arguments: list[str]) -> object:
         typed = (error.unused_tokens or [""])[0]
         known = [name for name in error.app or () if not name.startswith("-")]
         raise Invalid(f"There is no command {typed!r}. {suggest(typed, known)}") from None
+    except UnknownOptionError as error:
+        is_text = " " in (error.token.keyword or error.token.value)
+        advice = " Put -- before text that starts with '-'." if is_text else ""
+        raise Invalid(f"{error}{advice}") from None
     except CycloptsError as error:
         raise Invalid(str(error)) from None

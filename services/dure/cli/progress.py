@@ -1,22 +1,13 @@
-"""Shows a run's steps as its events arrive: a live table on a terminal, and else a line each."""
+"""Keeps track of a run's steps as its events arrive, and can print a line for each."""
 
 import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Final
 
-from rich.console import Console, Group, RenderableType
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.table import Table
-from rich.text import Text
-
-from dure.cli.output import inert, one_line, warn
+from dure.cli.output import one_line, warn
 from dure.events import facts
 from dure.events.phrasing import STAGE_LABELS, duration
-from dure.events.views import ENDED, Status
+from dure.events.views import ENDED, RunStatus, Status
 from dure.runs.transitions import TRANSITIONS
 
 _STATUS_AFTER: Final[dict[type, Status]] = {
@@ -25,22 +16,7 @@ _STATUS_AFTER: Final[dict[type, Status]] = {
     for kind, status in moves.items()
     if kind is not facts.StepHeld
 }
-MARKS: Final = {
-    Status.PENDING: ("·", "dim"),
-    Status.REQUESTED: ("○", "dim"),
-    Status.ACKNOWLEDGED: ("●", "cyan"),
-    Status.WORKING: ("●", "cyan"),
-    Status.BLOCKED: ("?", "yellow"),
-    Status.DONE: ("✓", "green"),
-    Status.VERIFIED: ("✓", "bold green"),
-    Status.FAILED: ("✗", "red"),
-    Status.SKIPPED: ("–", "dim"),
-    Status.CANCELED: ("✗", "dim"),
-}
-_BUSY: Final = (Status.ACKNOWLEDGED, Status.WORKING)
-_BY_URGENCY: Final = (*_BUSY, Status.BLOCKED, Status.FAILED, Status.REQUESTED, Status.PENDING)
 _NOTE_CELLS: Final = 300
-_DRAFT_LINES: Final = 5
 
 
 @dataclass(slots=True)
@@ -48,6 +24,8 @@ class Row:
     name: str
     agent: str
     stage: bool = False
+    added: bool = False
+    """It is in no plan, so the run's outcome may not give its error."""
     status: Status = Status.PENDING
     note: str = ""
     text: str = ""
@@ -63,76 +41,33 @@ class Row:
 
 
 class Progress:
-    """`quiet` prints no lines where there is no terminal."""
-
-    def __init__(self, quiet: bool = False) -> None:
+    def __init__(self, lines: bool = False) -> None:
         self.rows: dict[str, Row] = {}
-        self._console = Console(stderr=True)
-        self._lines = not quiet and not self._console.is_terminal
-        self._spinner = Spinner("dots", style="cyan")
-        self._waiting: str | None = None
-
-    @contextmanager
-    def showing(self) -> Iterator[None]:
-        if not self._console.is_terminal:
-            yield
-            return
-        with Live(console=self._console, get_renderable=self.render, refresh_per_second=10):
-            yield
+        self.waiting: str | None = None
+        self._lines = lines
 
     def apply(self, event: facts.Event, news: bool = True) -> None:
         """What is not `news` happened before the command began, and gets no line."""
-        self._waiting = None
+        self.waiting = None
         if isinstance(event, facts.PlanAdopted):
             self.rows |= {step.id: Row(step.id, step.agent) for step in event.steps}
         elif isinstance(event, facts.StepAdded):
             stage = STAGE_LABELS.get(event.role)
-            self.rows[event.step] = Row(stage or event.step, event.spec.agent, bool(stage))
+            self.rows[event.step] = Row(stage or event.step, event.spec.agent, bool(stage), True)
         elif isinstance(event, facts.StepFact) and (row := self.rows.get(event.step)):
             _update(row, event)
             if self._lines and news and _deserves_a_line(row, event):
-                word = "retrying" if isinstance(event, facts.StepRetried) else row.status
-                said = f": {row.note}" if row.note else ""
-                took = f" in {row.took}" if row.ended_at and row.took else ""
-                warn(one_line(f"{row.name} ({row.agent}) {word}{took}{said}", _NOTE_CELLS))
+                warn(_line(row, event))
+        elif isinstance(event, facts.RunEnded) and event.status is RunStatus.FAILED:
+            for row in self.rows.values():
+                if _is_left_to_outcome(row):
+                    row.note = ""
 
     def explain(self, waiting: str | None) -> None:
         """Says why nothing is happening, until something does."""
-        if waiting and waiting != self._waiting and self._lines:
+        if waiting and waiting != self.waiting and self._lines:
             warn(one_line(waiting))
-        self._waiting = waiting
-
-    def render(self) -> RenderableType:
-        rows = [row for row in list(self.rows.values()) if not (row.stage and _is_over(row))]
-        shown = _most_urgent(rows, max(self._console.height - _DRAFT_LINES - 3, 3))
-        table = Table.grid(padding=(0, 1))
-        for _ in range(5):
-            table.add_column(no_wrap=True)
-        for row in shown:
-            table.add_row(*self._cells(row))
-        parts: list[RenderableType] = [table]
-        if len(shown) < len(rows):
-            counts = Counter(row.status for row in rows)
-            parts.append(Text(", ".join(f"{n:,} {name}" for name, n in counts.items()), "dim"))
-        for row in shown:
-            if row.stage and row.text:
-                lines = inert(row.text).splitlines()[-_DRAFT_LINES:]
-                parts.append(Text("\n".join(lines), "dim", no_wrap=True, overflow="ellipsis"))
-        if waiting := self._waiting:
-            parts.append(Text(one_line(waiting), "yellow"))
-        return Group(*parts)
-
-    def _cells(self, row: Row) -> list[RenderableType]:
-        mark, style = MARKS[row.status]
-        agent = "" if row.stage or row.agent == row.name else row.agent
-        note = row.note or ("" if row.stage else row.text.rstrip().rpartition("\n")[2])
-        return [
-            self._spinner if row.status in _BUSY else Text(mark, style),
-            Text(one_line(row.name, 24)),
-            Text(one_line(agent, 18), "dim"),
-            Text(row.took, "dim", justify="right"),
-            Text(one_line(note, max(self._console.width - 56, 10)), style if row.note else "dim"),
-        ]
+        self.waiting = waiting
 
 
 def _update(row: Row, event: facts.StepFact) -> None:
@@ -153,18 +88,19 @@ def _update(row: Row, event: facts.StepFact) -> None:
             row.note = event.result.summary or ""
 
 
-def _is_over(row: Row) -> bool:
-    return row.status in ENDED and row.status is not Status.FAILED
+def _is_left_to_outcome(row: Row) -> bool:
+    """Whether its note is an error that the run's outcome gives whole."""
+    return row.status is Status.FAILED and not row.added
+
+
+def _line(row: Row, event: facts.StepFact) -> str:
+    word = "retrying" if isinstance(event, facts.StepRetried) else row.status
+    said = f": {row.note}" if row.note and not _is_left_to_outcome(row) else ""
+    took = f" in {row.took}" if row.ended_at and row.took else ""
+    return one_line(f"{row.name} ({row.agent}) {word}{took}{said}", _NOTE_CELLS)
 
 
 def _deserves_a_line(row: Row, event: facts.StepFact) -> bool:
     if isinstance(event, facts.StepHeld | facts.StepRetried):
         return True
     return not row.stage and _STATUS_AFTER.get(type(event)) in ENDED
-
-
-def _most_urgent(rows: list[Row], room: int) -> list[Row]:
-    """In the plan's order."""
-    rank = {status: place for place, status in enumerate(_BY_URGENCY)}
-    places = sorted(range(len(rows)), key=lambda place: rank.get(rows[place].status, len(rank)))
-    return [rows[place] for place in sorted(places[:room])]

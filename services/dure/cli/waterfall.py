@@ -6,8 +6,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from dure.cli.live import MARKS
 from dure.cli.output import one_line
-from dure.cli.progress import MARKS
 from dure.events.phrasing import duration
 from dure.events.reports import Phase, StepTimeline, Timeline
 

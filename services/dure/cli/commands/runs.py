@@ -10,10 +10,11 @@ from cyclopts import Parameter
 from dure.cli.gateway import Gateway
 from dure.cli.options import Json
 from dure.cli.output import moment, print_json, print_table, warn
-from dure.events.errors import Invalid
+from dure.events.errors import Invalid, NotFound
 from dure.events.phrasing import duration
 from dure.events.reports import RunPage, RunSummary
 from dure.events.views import RunStatus
+from dure.runs.why import lacks_worker
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 
@@ -31,7 +32,8 @@ def runs(
     json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    page = Gateway().get(
+    gateway = Gateway()
+    page = gateway.get(
         "/v1/runs",
         RunPage,
         text=text,
@@ -48,14 +50,29 @@ def runs(
     elif not page.runs:
         warn("No runs found. `dure ask TEXT` starts one.")
     else:
-        print_table(["run", "status", "started", "took", "request"], map(_row, page.runs))
+        held = [run.id for run in page.runs if _is_held(gateway, run)]
+        rows = [_row(run, run.id in held) for run in page.runs]
+        print_table(["run", "status", "started", "took", "request"], rows)
+        if held:
+            warn(f"To see which worker is missing: dure why {held[0]}")
         if page.next:
             warn(f"For older runs, add --cursor {page.next}")
 
 
-def _row(run: RunSummary) -> list[str]:
+def _is_held(gateway: Gateway, run: RunSummary) -> bool:
+    """Only the run itself says what it waits for."""
+    if run.status not in (RunStatus.PLANNING, RunStatus.RUNNING):
+        return False
+    try:
+        return lacks_worker(gateway.read(run.id).waiting)
+    except NotFound:  # It has been erased since.
+        return False
+
+
+def _row(run: RunSummary, held: bool) -> list[str]:
+    status = f"{run.status} (no worker)" if held else run.status
     took = duration((run.ended_at or time.time()) - run.created_at)
-    return [run.id, run.status, moment(run.created_at), took, run.request or "(a plan)"]
+    return [run.id, status, moment(run.created_at), took, run.request or "(a plan)"]
 
 
 def _epoch(since: str) -> float:

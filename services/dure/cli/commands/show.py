@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dure.cli.gateway import Gateway
 from dure.cli.options import Json, RunId
-from dure.cli.outcome import needs
+from dure.cli.outcome import answer_of, needs
 from dure.cli.output import Exit, moment, one_line, print_json, print_table, say, warn
 from dure.events.base import decode
 from dure.events.errors import Conflict, NotFound, suggest
@@ -61,8 +61,8 @@ def _print_run(view: RunView) -> None:
     if view.steps:
         say()
         print_table(["step", "agent", "status", "attempt", "result"], map(_row, view.steps))
-    if view.answer:
-        say(f"\n{view.answer}")
+    if answer := answer_of(view):
+        say(f"\n{answer}")
     if view.status is not RunStatus.COMPLETED:
         say(f"\n{needs(view)}")
 

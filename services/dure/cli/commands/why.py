@@ -4,7 +4,7 @@ from typing import Final
 
 from dure.cli.gateway import Gateway, run_path
 from dure.cli.options import Json, RunId
-from dure.cli.outcome import needs
+from dure.cli.outcome import Work, needs
 from dure.cli.output import one_line, print_json, say
 from dure.events.reports import Timeline
 from dure.events.views import RunStatus, RunView, Status
@@ -16,12 +16,22 @@ def why(run: RunId, /, *, json: Json = False) -> None:
     """Say what a run is waiting for, and which command moves it on."""
     gateway = Gateway()
     view = gateway.read(gateway.find_run(run))
+    work = _work_in_doubt(gateway, view)
     if json:
         keys = ("id", "status", "waiting", "error", "questions")
         unknown = [step.id for step in view.steps if step.unknown]
-        print_json({key: getattr(view, key) for key in keys} | {"unknown": unknown})
+        given = {step: one._asdict() for step, one in work.items()}
+        print_json({key: getattr(view, key) for key in keys} | {"unknown": unknown, "given": given})
     else:
-        say("\n".join([needs(view), *_left_out(gateway, view)]))
+        say("\n".join([needs(view, work), *_left_out(gateway, view)]))
+
+
+def _work_in_doubt(gateway: Gateway, view: RunView) -> dict[str, Work]:
+    if not any(step.unknown for step in view.steps):
+        return {}
+    from dure.cli.unknown import work_in_doubt  # It is slow to import, and seldom needed.
+
+    return work_in_doubt(gateway, view)
 
 
 def _left_out(gateway: Gateway, view: RunView) -> list[str]:
