@@ -208,3 +208,20 @@ async def test_a_follow_up_asks_before_it_repeats_what_it_interrupted(settings, 
         view = await run.wait()
     assert (view.intent, view.questions[0].kind) == ("continuation_request", "approval")
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize(
+    "step", [{"agent": "pay", "for_each": [1]}, {"agent": "broken", "fallback": "pay"}], ids=str
+)
+async def test_a_follow_up_asks_before_it_repeats_work_that_was_handed_on(settings, step):
+    calls, services = [], ("executor", "hub", "classifier", "planner", "finalizer")
+    async with Stack(settings, *services) as dure:
+        await dure.host(broken, payer(calls))
+        plan = {"steps": [{"id": "a"} | step]}
+        await dure.client.submit("Pay the invoice", plan=plan, conversation_id="c")
+        await until(lambda: calls)
+        run = await dure.client.submit(
+            "Actually, make it half instead", conversation_id="c", when_busy="interrupt"
+        )
+        view = await run.wait()
+    assert (len(calls), [question.kind for question in view.questions]) == (1, ["approval"])

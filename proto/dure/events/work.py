@@ -24,8 +24,8 @@ class StepResult(Message, frozen=True):
     error: str | None = None
     distance: int = 1
     """1 for a direct dependency or a delegate, 2 for the level before, and so on."""
-    cut_short: bool = False
-    """It was canceled at work, so it may have had its effect."""
+    cut_short: tuple[str, ...] = ()
+    """The agents that were stopped at its work, and so may have had their effect."""
 
 
 class Delegation(Message, frozen=True):

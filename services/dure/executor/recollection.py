@@ -68,7 +68,7 @@ def earlier_run(run: Run) -> EarlierRun:
     assert run.plan
     steps = (run.steps[spec.id] for spec in run.plan.steps)
     results = tuple(
-        replace(context.brief(step), cut_short=doubts.stopped_midway(step)) for step in steps
+        replace(context.brief(step), cut_short=doubts.stopped_midway(run, step)) for step in steps
     )
     plan = Plan(run.plan.steps, run.plan.answer, run.plan.max_parallel)
     return EarlierRun(

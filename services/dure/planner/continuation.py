@@ -33,11 +33,12 @@ or a message, unless the follow-up asks for another. Give the revised request in
 async def plan_continuation(brief: Brief, earlier: EarlierRun) -> Outcome:
     """What the earlier run canceled at work needs a yes to start again, unless it is repeatable."""
     outcome = await _follow_up(brief, earlier)
-    cut_short = tuple(result.agent for result in earlier.results if result.cut_short)
+    cut_short = {agent for result in earlier.results for agent in result.cut_short}
     if not (cut_short and isinstance(outcome, Proposal) and outcome.plan):
         return outcome
-    records = await brief.catalog.records(ListAgents(cut_short))
+    records = await brief.catalog.records(ListAgents(tuple(cut_short)))
     doubtful = {record.card.name for record in records if not record.card.repeatable}
+    doubtful |= {one.agent for one in earlier.results if doubtful.intersection(one.cut_short)}
     steps = tuple(
         replace(step, approval=True) if step.agent in doubtful else step
         for step in outcome.plan.steps

@@ -29,9 +29,14 @@ def was_cut_short(step: Step) -> bool:
     return step.cut_short and step.status is Status.CANCELED and not is_cleared(step)
 
 
-def stopped_midway(step: Step) -> bool:
-    """It was canceled at work. Of an agent that can resume, only its checkpoint tells so."""
-    return step.canceled_with_checkpoint or (step.cut_short and not step.passes)
+def stopped_midway(run: Run, step: Step) -> tuple[str, ...]:
+    """The agents that were stopped at its work. Of one that can resume, a checkpoint tells so."""
+    agents = (
+        one.agent
+        for one in family(run, step)
+        if one.canceled_with_checkpoint or ((one.cut_short or one.interrupted) and not one.passes)
+    )
+    return tuple(dict.fromkeys(agents))
 
 
 def in_doubt(d: Decision, step: Step) -> bool:
