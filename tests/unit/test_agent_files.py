@@ -117,6 +117,7 @@ def test_a_file_that_breaks_keeps_its_agents_and_a_newcomer_takes_no_name(folder
         ("a.yaml", "a2a: {url: 'https://me:hunter2@example.com'}", "holds a user name"),
         ("a.yaml", f"a2a: {{url: '{URL}', token: hunter2}}", "env:"),
         ("a.yaml", "a2a: {card: absent.json}", "Cannot read"),
+        ("a.py", module("a").replace(" ", "\xa0"), "line 1: SyntaxError"),
         ("a.json", '{"name": "a",', "line 1"),
         ("a.json", {"url": URL}, "`name` is missing"),
         ("a.json", CARD | {"url": ""}, "`url` is missing or empty"),

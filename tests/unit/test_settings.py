@@ -1,4 +1,4 @@
-"""Keys among the settings, as they come out of secret files."""
+"""Settings as they come out of files."""
 
 import pytest
 
@@ -19,3 +19,10 @@ def test_a_key_that_no_header_can_carry_is_refused_without_being_repeated(name, 
     with pytest.raises(ConfigError, match=f"DURE_{name.upper()}") as caught:
         Settings(**{name: key})
     assert "sk-private" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["dure.toml", "dure.TOML"])
+def test_the_file_is_read_whatever_the_case_of_its_ending(name, tmp_path, monkeypatch):
+    (tmp_path / name).write_text("worker_slots = 7")
+    monkeypatch.chdir(tmp_path)
+    assert load_settings(data=str(tmp_path)).worker_slots == 7

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from dure.events.base import as_text, encode
 from dure.events.values import FileRef, Turn, Usage
-from dure.events.work import Delegation, Peer, StepRequest, StepResult
+from dure.events.work import Delegation, Peer, StepRequest, StepResult, idempotency_key
 
 T = TypeVar("T")
 
@@ -113,9 +113,7 @@ class Task:
     @property
     def idempotency_key(self) -> str:
         """The same for every attempt at this step."""
-        return sha256(encode([self.step.run, self.step.step, self.step.generation])).hexdigest()[
-            :32
-        ]
+        return idempotency_key(self.step.run, self.step.step, self.step.generation)
 
     @property
     def canceled(self) -> bool:

@@ -38,9 +38,9 @@ def _checked(values: dict[str, Any], source: str) -> Settings:
 
 
 def _from_file() -> dict[str, Any]:
-    path = Path("dure.toml")
-    if not path.exists():
+    if not (found := sorted(Path().glob("dure.[tT][oO][mM][lL]"))):
         return {}
+    path = found[-1]
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:

@@ -68,9 +68,9 @@ def _ids(plan: Plan) -> dict[str, int]:
         step_id = _nfc(step.id)
         if not _STEP_ID.fullmatch(step_id) or step_id in BUILT_IN:
             raise InvalidPlan(
-                f"Step {position + 1} cannot have the id {step_id[:NAME_CHARS]!r}. Use letters, "
-                f"digits, '-' and '_', start with a letter or digit, and avoid "
-                f"{', '.join(sorted(BUILT_IN))}.",
+                f"Step {position + 1} cannot have the id {step_id[:NAME_CHARS]!r}. Use up to "
+                f"{NAME_CHARS} letters, digits, '-' and '_', start with a letter or digit, "
+                f"and avoid {', '.join(sorted(BUILT_IN))}.",
                 code="bad_step_id",
             )
         if ids.setdefault(step_id, position) != position:

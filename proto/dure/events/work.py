@@ -1,13 +1,18 @@
 """The handoff between the executor and a worker: request, receipts, verdict."""
 
+from hashlib import sha256
 from typing import Any, Final, Literal
 
-from dure.events.base import Message
+from dure.events.base import Message, encode
 from dure.events.plans import Check
 from dure.events.values import Example, FileRef, Need, Result, Turn, Usage
 
 ANY_QUEUE: Final = "any"
 """The queue that every worker of an agent takes from."""
+
+
+def idempotency_key(run: str, step: str, generation: int) -> str:
+    return sha256(encode([run, step, generation])).hexdigest()[:32]
 
 
 class StepResult(Message, frozen=True):

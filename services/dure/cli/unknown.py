@@ -2,17 +2,17 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
 
 from dure.cli.gateway import Gateway
 from dure.cli.outcome import Work
 from dure.cli.output import warn
 from dure.events import facts
-from dure.events.base import decode, encode
+from dure.events.base import decode
 from dure.events.errors import DureError
 from dure.events.values import FileRef
 from dure.events.views import RunView
+from dure.events.work import idempotency_key
 from dure.runs.apply import apply, begin
 from dure.runs.rendering import step_input
 from dure.runs.state import Run, Step
@@ -27,7 +27,7 @@ class _Source:
         return decode(b"".join(self.gateway.download(file)), object)
 
     def work(self, step: Step) -> Work:
-        key = sha256(encode([self.run.id, step.id, step.generation])).hexdigest()[:32]
+        key = idempotency_key(self.run.id, step.id, step.generation)
         try:
             return Work(step_input(self, step), key)
         except DureError as error:  # The key is still of use.

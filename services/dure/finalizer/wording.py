@@ -1,10 +1,10 @@
 """The finalizer's own sentences, in the languages it writes without a model."""
 
-import re
 from typing import Final
-from unicodedata import normalize
 
 import msgspec
+
+from dure.runs.spoken import mostly_korean
 
 
 class Wording(msgspec.Struct, frozen=True):
@@ -57,7 +57,4 @@ KOREAN: Final = Wording(
 
 
 def wording_for(request: str) -> Wording:
-    """Korean requests are full of English names, and English ones may quote a Korean word."""
-    words = [word for word in normalize("NFC", request[:2_000]).split() if re.search(r"\w", word)]
-    korean = sum(bool(re.search("[가-힣ㄱ-ㅣ]", word)) for word in words)
-    return KOREAN if korean and korean * 3 >= len(words) else ENGLISH
+    return KOREAN if mostly_korean(request) else ENGLISH

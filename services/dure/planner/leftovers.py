@@ -9,6 +9,7 @@ from dure.planner.analysis import Clause
 from dure.planner.matching import VAGUE, Searches, is_plausible
 from dure.planner.naming import title
 from dure.planner.reading import card_terms
+from dure.runs.spoken import in_korean
 from dure.search.text import terms
 
 _MANNER: Final = re.compile(
@@ -19,7 +20,6 @@ _MANNER: Final = re.compile(
 )
 """It says how to do the work, and is no further work."""
 _KOREAN_ORDER: Final = re.compile(r"(?:줘|줄래|주세요|해|해라|고|나서|[뒤후]에?|다음에?)\W*$")
-_HANGUL: Final = re.compile("[가-힣]")
 _ABOUT_THE_ANSWER: Final = frozenset(terms("result answer output 결과 보여줘 말해줘"))
 
 
@@ -43,7 +43,7 @@ def _subject(clause: Clause) -> frozenset[str]:
 
 
 def _asks_for_work(clause: Clause) -> bool:
-    korean = _HANGUL.search(clause.words)
+    korean = in_korean(clause.words)
     asks = _KOREAN_ORDER.search(clause.words) if korean else clause.asks or clause.ordered
     return bool(asks and _subject(clause) and not _MANNER.match(clause.words))
 
@@ -51,7 +51,7 @@ def _asks_for_work(clause: Clause) -> bool:
 def notice(clauses: Sequence[Clause]) -> str | None:
     lines = (
         f"맞는 에이전트가 없어 계획에서 빠진 부분: “{title(clause.text)}”"
-        if _HANGUL.search(clause.words)
+        if in_korean(clause.words)
         else f"No agent fits this part, so the plan left it out: “{title(clause.text)}”"
         for clause in clauses
     )

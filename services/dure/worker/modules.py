@@ -14,12 +14,12 @@ from typing import Final
 from dure.events.errors import Invalid
 from dure.sdk import Agent
 
-_IMPORTS_DURE: Final = re.compile(rb"(?:^|[\n\r;]|\xef\xbb\xbf)\s*(?:from|import)\s+dure\b")
+_IMPORTS_DURE: Final = re.compile(r"(?:^|[\n;])\s*(?:from|import)\s+dure\b")
 
 
 def may_hold_agents(path: Path) -> bool:
     """Others are helpers, tool servers or commands' scripts, which must not be run here."""
-    return bool(_IMPORTS_DURE.search(path.read_bytes()))
+    return bool(_IMPORTS_DURE.search(path.read_text("utf-8-sig", "replace")))
 
 
 class Modules:
@@ -80,7 +80,7 @@ class Modules:
 
     def _explain(self, path: Path, error: BaseException) -> str:
         place, detail = str(path), str(error)
-        if isinstance(error, SyntaxError):
+        if isinstance(error, SyntaxError) and error.lineno:
             place, detail = f"{error.filename or path}, line {error.lineno}", error.msg
         else:
             for frame in traceback.extract_tb(error.__traceback__):
