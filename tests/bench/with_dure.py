@@ -56,6 +56,8 @@ def over_http(settings):
     idle, body = [], cache(lambda shape: encode({"plan": _plan(shape)}).decode())
 
     async def run(shape):
+        while idle and idle[-1].reader.at_eof():  # The gateway closes those that stood idle.
+            idle.pop().writer.close()
         http = idle.pop() if idle else await Connection().open(settings)
         accepted = await http.call("POST /v1/runs", body(shape))
         ended = await http.call(f"GET /v1/runs/{accepted['id']}?wait=60")
