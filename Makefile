@@ -3,6 +3,7 @@
 BIN := .venv/bin
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 PIP_INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
+BYTECODE := $(BIN)/python -m compileall -q proto libs services
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make pins" pyproject.toml --extra server
 WORKERS ?= 4
@@ -63,9 +64,11 @@ $(BIN)/python:
 .venv/.server: pyproject.toml requirements.txt | $(BIN)/python
 	@scripts/install uv
 	$(PIP_INSTALL) -c requirements-dev.txt -e ".[server]" ruff
+	@$(BYTECODE)
 	@touch $@
 
 .venv/.dev: pyproject.toml requirements-dev.txt | $(BIN)/python
 	@scripts/install uv
 	$(PIP_INSTALL) -c requirements-dev.txt -e ".[server]" --group dev
+	@$(BYTECODE)
 	@touch $@

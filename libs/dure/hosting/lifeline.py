@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Final
 
@@ -18,25 +18,32 @@ _LOOK_EVERY_S: Final = 0.5
 class Lifeline:
     """A thread that sends heartbeats on a connection of its own when the loop falls silent."""
 
-    def __init__(self, settings: Settings, attempts: Callable[[], Iterable[Attempt]]) -> None:
+    def __init__(self, settings: Settings, attempts: Callable[[], Collection[Attempt]]) -> None:
         self._settings, self._attempts = settings, attempts
         self._seen_at = time.monotonic()
         self._closed = threading.Event()
 
     async def run(self) -> None:
-        threading.Thread(target=self._watch, name="lifeline", daemon=True).start()
+        loop = asyncio.get_running_loop()
+        threading.Thread(target=self._watch, args=[loop], name="lifeline", daemon=True).start()
         try:
-            while True:
-                self._seen_at = time.monotonic()
-                await asyncio.sleep(_LOOK_EVERY_S)
+            await loop.create_future()
         finally:
             self._closed.set()
+
+    def _seen(self) -> None:
+        self._seen_at = time.monotonic()
 
     def _blocked(self) -> bool:
         return time.monotonic() - self._seen_at > 2 * _LOOK_EVERY_S and not self._closed.is_set()
 
-    def _watch(self) -> None:
+    def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         while not self._closed.wait(_LOOK_EVERY_S):
+            if not self._attempts():
+                self._seen()
+                continue
+            with suppress(RuntimeError):  # The loop may just have closed.
+                loop.call_soon_threadsafe(self._seen)
             if self._blocked():
                 with suppress(Unavailable):
                     asyncio.run(self._beat())

@@ -1,5 +1,6 @@
 """Wires the gateway."""
 
+import asyncio
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -60,10 +61,17 @@ async def _listening(app: ASGIApp, settings: Settings) -> AsyncIterator[None]:
     server.lifespan = config.lifespan_class(config)
     await server.startup([_bind(settings)])
     try:
-        async with background(server.main_loop()):
+        async with background(_keep_date(server)):
             yield
     finally:
         await server.shutdown()
+
+
+async def _keep_date(server: uvicorn.Server) -> None:
+    """Renews the `Date` header. `Server.main_loop` would wake ten times as often for it."""
+    while True:
+        await server.on_tick(0)
+        await asyncio.sleep(1)
 
 
 def _bind(settings: Settings) -> socket.socket:

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from itertools import count
 from typing import Final
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from dure.hub.catalog import NOTHING, Catalog
 from dure.hub.presence import Presence
 
 TICK_S: Final = 1.0
+_TICKS_A_READ: Final = 5
 
 
 def operators_only(principal: str, what: str) -> None:
@@ -28,6 +30,7 @@ class Registry:
         self._bus = bus
         self._catalog = catalog
         self._presence = Presence()
+        self._ticks = count(1)
 
     async def load(self) -> None:
         await self._catalog.refresh()
@@ -80,7 +83,8 @@ class Registry:
         if not self._bus.nats.is_connected:
             return
         self._presence.advance(TICK_S)
-        self._catalog.doubt()
+        if next(self._ticks) % _TICKS_A_READ == 0:
+            self._catalog.doubt()
         await self._catalog.refresh()
         edit, listings = partial(rules.expired, self._presence), self._catalog.listings
         gone = [
