@@ -32,5 +32,4 @@ class Acknowledger:
     async def flush(self) -> None:
         self._waiting.clear()
         replies, self._replies = self._replies, []
-        for reply in replies:
-            await self._bus.send(reply, b"")
+        await self._bus.send_all([(reply, "", b"") for reply in replies])

@@ -3,17 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 from typing import Any, Final, TypeVar
 
 import msgspec
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from dure.bus import parts
+from dure.bus.client import Client, Outgoing
 from dure.bus.lifecycle import end_tasks
 from dure.events.base import decode, encode
 from dure.events.errors import DureError, Invalid, Problem, TooLarge, Unavailable
@@ -67,12 +67,18 @@ class Bus:
         self, subject: str, data: bytes, reply: str = "", headers: dict[str, str] | None = None
     ) -> None:
         """Unconfirmed, and dropped during a long outage: whoever needs it kept sends it again."""
-        try:
-            await self.nats.publish(subject, data, reply, headers)
-        except nats.errors.OutboundBufferLimitError:
-            log.debug("Dropped a message on %s while disconnected", subject)
-        except nats.errors.ConnectionClosedError:
-            raise Unavailable("The connection to NATS is closed.") from None
+        await _unconfirmed(self.nats.publish(subject, data, reply, headers))
+
+    async def send_all(self, messages: Sequence[Outgoing]) -> None:
+        """Like `send` for each. A body that is too large goes in parts, as with `publish`."""
+        start, limit = 0, self.message_bytes
+        for end in [n for n, one in enumerate(messages) if len(one[2]) > limit] + [len(messages)]:
+            if start < end:
+                await _unconfirmed(self.nats.publish_all(messages[start:end]))
+            for subject, _, data in messages[end : end + 1]:
+                for part, headers in parts.split(data, limit):
+                    await self.send(subject, part, headers=headers)
+            start = end + 1
 
     async def let_out(self) -> None:
         """What was sent stays in this process until the sending task waits for something."""
@@ -80,12 +86,7 @@ class Bus:
 
     async def publish(self, subject: str, message: object) -> None:
         """To whoever listens now. Any size."""
-        data = encode(message)
-        if len(data) <= self.message_bytes:
-            await self.send(subject, data)
-            return
-        for part, headers in parts.split(data, self.message_bytes):
-            await self.send(subject, part, headers=headers)
+        await self.send_all([(subject, "", encode(message))])
 
     @asynccontextmanager
     async def subscribed(
@@ -216,6 +217,15 @@ class Bus:
             await self.send(call.reply, encode(reply), headers={ERROR_HEADER: str(reply.status)})
         else:
             await self.publish(call.reply, reply)
+
+
+async def _unconfirmed(sending: Awaitable[None]) -> None:
+    try:
+        await sending
+    except nats.errors.OutboundBufferLimitError:
+        log.debug("Dropped a message while disconnected")
+    except nats.errors.ConnectionClosedError:
+        raise Unavailable("The connection to NATS is closed.") from None
 
 
 def _read(data: bytes, kind: Any) -> Any:

@@ -22,10 +22,14 @@ _SIDE_FACTS: Final = frozenset(
 class Change:
     """One run's part of a commit."""
 
-    __slots__ = ("due_at", "encoded", "facts", "files", "plain", "run", "seen", "steps")
+    __slots__ = ("due_at", "encoded", "facts", "files", "guessed", "plain", "run", "seen", "steps")
 
-    def __init__(self, run: Run, facts: list[f.Fact], due_at: float | None) -> None:
-        self.run, self.facts, self.due_at = run, facts, due_at
+    def __init__(
+        self, run: Run, facts: list[f.Fact], due_at: float | None, *, guessed: bool = False
+    ) -> None:
+        """`guessed`: a new run was decided as if its user had no remembered facts, and loses if
+        there are any."""
+        self.run, self.facts, self.due_at, self.guessed = run, facts, due_at, guessed
         self.seen = run.seq - len(facts)
         self.encoded = [encode(fact) for fact in facts]
         self.steps = [rows.step_row(run, run.steps[name]) for name in run.touched]
@@ -36,5 +40,5 @@ class Change:
         """It changes only `runs`, `journal` and `steps`."""
 
     @property
-    def journal_row(self) -> rows.Row:
-        return self.run.id, self.run.seq, b"[%b]" % b",".join(self.encoded)
+    def journal_entry(self) -> bytes | None:
+        return b"[%b]" % b",".join(self.encoded) if self.facts else None

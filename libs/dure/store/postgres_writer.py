@@ -1,12 +1,12 @@
 """Commits on asyncpg. A batch that changes only `runs`, `journal` and `steps` is one round trip."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
 from itertools import count
 from typing import Any, Final
 
-from sqlalchemy import Table
+from sqlalchemy import Boolean, Integer, Table
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -14,52 +14,89 @@ from dure.events.base import as_text
 from dure.store import rows
 from dure.store.commits import Change
 from dure.store.db import safe_text
-from dure.store.notes import Owner
-from dure.store.tables import journal, runs, steps
+from dure.store.tables import runs, steps
 from dure.store.writer import Writer
 
+_KINDS: Final[dict[str, Any]] = {"seen": Integer(), "guessed": Boolean()}
 _MOVED: Final = (*rows.RUN_CHANGES, "seen")
+_BORN: Final = (*rows.RUN_COLUMNS, "guessed")
+_REMEMBERED: Final = """EXISTS (
+    SELECT FROM notes
+     WHERE principal = new.principal AND "user" = new."user" AND conversation_id = '' OFFSET 0)"""
+"""The offset keeps the planner from reading all notes once, in place of one for each run."""
 
 
 @cache
-def _statement(moved: bool, born: bool, facts: bool, touched: bool) -> str:
+def _statement(moved: int, born: int, touched: bool) -> str:
     """Has only the parts that a batch needs, as each costs time even with no rows.
 
-    Rows arrive as JSON, which is written several times faster than asyncpg's arrays. A run that
-    is not in `won` was changed by another executor first, and nothing is written for it.
+    `moved` and `born` count runs, up to two. A run that is not in `won` was changed by another
+    executor first, and nothing is written for it.
     """
-    numbers, dialect = count(1), postgresql.dialect()  # type: ignore[no-untyped-call]
+    numbers, parts, winners = count(1), {}, []
 
-    def given(table: Table, columns: Sequence[str]) -> str:
-        kinds = (table.c["version" if name == "seen" else name].type for name in columns)
-        values = ", ".join(f"(r->>{n})::{kind.compile(dialect)}" for n, kind in enumerate(kinds))
-        source = f"jsonb_array_elements(${next(numbers)}::text::jsonb) AS r"
-        return f"(SELECT {values} FROM {source}) AS given({_listed(columns)})"
+    def given(columns: Sequence[str], how_many: int) -> str:
+        """Reads what `_parameters` makes."""
+        if how_many == 1:
+            fields = _fields(runs, columns, (f"${number}" for number in numbers))
+            return f"SELECT {fields}, {json()} AS steps, ${next(numbers)}::bytea AS facts"
+        return f"""
+            SELECT {_fields(runs, columns, _elements())}, r->{len(columns)} AS steps, facts
+              FROM ROWS FROM (jsonb_array_elements({json()}), unnest(${next(numbers)}::bytea[]))
+                AS sent(r, facts)"""
 
-    def insert(table: Table, columns: Sequence[str], source: str = "") -> str:
-        source = source or given(table, columns)
-        return f"INSERT INTO {table.name} ({_listed(columns)}) SELECT * FROM {source}"
+    def json() -> str:
+        return f"${next(numbers)}::text::jsonb"
 
-    def array(kind: str) -> str:
-        return f"${next(numbers)}::{kind}[]"
-
-    parts = {}
     if moved:
         parts["moved"] = f"""
-            UPDATE runs SET {_copied(rows.RUN_CHANGES[1:], "given")} FROM {given(runs, _MOVED)}
-            WHERE runs.id = ANY({array("text")}) AND runs.id = given.id
-              AND runs.version = given.seen
-            RETURNING runs.id"""
+            UPDATE runs SET {_copied(rows.RUN_CHANGES[1:], "given")}
+              FROM ({given(_MOVED, moved)}) AS given
+             WHERE runs.id = given.id AND runs.version = given.seen
+            RETURNING runs.id, runs.version, steps, facts"""
+        winners.append("SELECT * FROM moved")
     if born:
-        parts["born"] = f"{insert(runs, rows.RUN_COLUMNS)} ON CONFLICT DO NOTHING RETURNING id"
-    won = " UNION ALL ".join(f"SELECT id FROM {name}" for name in parts)
-    if facts:
-        arrays = f"unnest({array('text')}, {array('integer')}, {array('bytea')}) AS given(run_id)"
-        parts["facts"] = f"{insert(journal, rows.JOURNAL_COLUMNS, arrays)} WHERE run_id IN ({won})"
+        columns = _listed(rows.RUN_COLUMNS)
+        parts["new"] = given(_BORN, born)
+        parts["born"] = f"""
+            INSERT INTO runs ({columns})
+            SELECT {columns} FROM new WHERE NOT (guessed AND {_REMEMBERED})
+                ON CONFLICT DO NOTHING RETURNING id"""
+        # `IS TRUE` makes it one hashed set in place of a join.
+        winners.append("SELECT id, version, steps, facts FROM new WHERE id IN (TABLE born) IS TRUE")
+    won = f"({' UNION ALL '.join(winners)}) AS won"
+    parts["facts"] = f"""
+        INSERT INTO journal ({_listed(rows.JOURNAL_COLUMNS)})
+        SELECT id, version, facts FROM {won} WHERE facts IS NOT NULL"""
     if touched:
-        parts["touched"] = f"""{insert(steps, rows.STEP_COLUMNS)} WHERE run_id IN ({won})
-            ON CONFLICT (run_id, id) DO UPDATE SET {_copied(rows.STEP_CHANGES, "excluded")}"""
-    return f"WITH {', '.join(f'{name} AS ({part})' for name, part in parts.items())} {won}"
+        parts["touched"] = f"""
+            INSERT INTO steps ({_listed(rows.STEP_COLUMNS)})
+            SELECT {_fields(steps, rows.STEP_COLUMNS, _elements())}
+              FROM (SELECT jsonb_array_elements(won.steps) AS r FROM {won}) AS sent
+                ON CONFLICT (run_id, id) DO UPDATE SET {_copied(rows.STEP_CHANGES, "excluded")}"""
+    named = ", ".join(f"{name} AS ({part})" for name, part in parts.items())
+    return f"WITH {named} SELECT id FROM {won}"
+
+
+def _parameters(changes: Sequence[Change], values: Sequence[rows.Row]) -> Sequence[Any]:
+    """Several runs go as JSON, which is written several times faster than asyncpg's arrays."""
+    if len(changes) == 1:
+        return *values[0], as_text(changes[0].steps), changes[0].journal_entry
+    sent = [(*row, change.steps) for row, change in zip(values, changes, strict=True)]
+    return (as_text(sent), [change.journal_entry for change in changes]) if changes else ()
+
+
+def _elements() -> Iterator[str]:
+    return (f"(r->>{number})" for number in count())
+
+
+def _fields(table: Table, columns: Sequence[str], values: Iterator[str]) -> str:
+    """Gives as many of the values as there are columns these columns' names and types."""
+    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    kinds = {name: _KINDS.get(name) or table.c[name].type for name in columns}
+    return ", ".join(
+        f'{next(values)}::{kinds[name].compile(dialect)} AS "{name}"' for name in columns
+    )
 
 
 def _listed(columns: Sequence[str]) -> str:
@@ -70,11 +107,10 @@ def _copied(columns: Sequence[str], source: str) -> str:
     return ", ".join(f"{name} = {source}.{name}" for name in columns)
 
 
-_PLAN_ONCE: Final = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off"
+_PLAN_ONCE: Final = "SET plan_cache_mode = force_generic_plan;" + "".join(
+    f"SET enable_{way} = off;" for way in ("seqscan", "bitmapscan", "hashjoin", "mergejoin")
+)
 """A plan made while the tables were small must still use their keys once they have grown."""
-_REMEMBERING: Final = """
-SELECT 1 FROM notes
- WHERE principal = ANY($1::text[]) AND "user" = ANY($2::text[]) AND conversation_id = '' LIMIT 1"""
 _WAITING: Final = "SELECT 1 FROM guards WHERE name = ANY($1::text[]) AND slot IS NULL LIMIT 1"
 _LOCK: Final = "SELECT 1 FROM runs WHERE id = $1 FOR UPDATE"
 
@@ -93,19 +129,13 @@ class PostgresWriter(Writer):
         return won
 
     async def _write_runs(self, changes: Sequence[Change]) -> set[str]:
-        moved = [(*rows.run_changes(one.run, one.due_at), one.seen) for one in changes if one.seen]
-        born = [rows.run_row(one.run, one.due_at) for one in changes if not one.seen]
-        facts = [one.journal_row for one in changes if one.facts]
-        touched = [row for one in changes for row in one.steps]
-        values: list[Any] = [as_text(moved), [row[0] for row in moved]] if moved else []
-        values += [as_text(born)] if born else ()
-        values += zip(*facts, strict=True)
-        values += [as_text(touched)] if touched else ()
-        statement = _statement(bool(moved), bool(born), bool(facts), bool(touched))
+        old, new = [one for one in changes if one.seen], [one for one in changes if not one.seen]
+        moved = [(*rows.run_changes(one.run, one.due_at), one.seen) for one in old]
+        born = [(*rows.run_row(one.run, one.due_at), one.guessed) for one in new]
+        touched = any(one.steps for one in changes)
+        statement = _statement(min(len(old), 2), min(len(new), 2), touched)
+        values = *_parameters(old, moved), *_parameters(new, born)
         return {row[0] for row in await self._fetch(statement, *values)}
-
-    async def any_remembers(self, owners: Sequence[Owner]) -> bool:
-        return bool(await self._fetch(_REMEMBERING, *zip(*owners, strict=True)))
 
     async def any_waits(self, keys: Collection[str]) -> bool:
         return bool(await self._fetch(_WAITING, [safe_text(key) for key in keys]))

@@ -14,7 +14,6 @@ from typing import Final
 from dure.store import rows
 from dure.store.commits import Change
 from dure.store.db import SQLITE_BUSY_S, Store, safe_text, tune_sqlite
-from dure.store.notes import Owner
 from dure.store.writer import Writer
 
 
@@ -29,7 +28,7 @@ _FACTS: Final = _insert("journal", rows.JOURNAL_COLUMNS)
 _COPIED: Final = ", ".join(f"{name} = excluded.{name}" for name in rows.STEP_CHANGES)
 _TOUCHED: Final = f"{_insert('steps', rows.STEP_COLUMNS)} ON CONFLICT DO UPDATE SET {_COPIED}"
 _REMEMBERING: Final = (
-    "SELECT 1 FROM notes WHERE principal = ? AND user = ? AND conversation_id = ''"
+    "SELECT 1 FROM notes WHERE principal = ? AND user = ? AND conversation_id = '' LIMIT 1"
 )
 _WAITING: Final = "SELECT 1 FROM guards WHERE name = ? AND slot IS NULL LIMIT 1"
 _POLL_S: Final = 0.001
@@ -51,7 +50,8 @@ class SqliteWriter(Writer):
             await self._wait_to_begin()
         with db:
             won = [change for change in changes if self._write_run(change)]
-            db.executemany(_FACTS, [change.journal_row for change in won if change.facts])
+            entries = [(one.run.id, one.run.seq, one.journal_entry) for one in won if one.facts]
+            db.executemany(_FACTS, entries)
             db.executemany(_TOUCHED, [row for change in won for row in change.steps])
             for write in self._side_writes(won):
                 db.executemany(*write)
@@ -80,12 +80,12 @@ class SqliteWriter(Writer):
     def _write_run(self, change: Change) -> int:
         """No row means that the run is not at the version that was decided on."""
         if not change.seen:
+            owner = (change.run.principal, change.run.user or "")
+            if change.guessed and self._db.execute(_REMEMBERING, owner).fetchall():
+                return 0
             return self._db.execute(_BORN, rows.run_row(change.run, change.due_at)).rowcount
         changed = rows.run_changes(change.run, change.due_at)
         return self._db.execute(_MOVED, (*changed, change.seen)).rowcount
-
-    async def any_remembers(self, owners: Sequence[Owner]) -> bool:
-        return any(self._db.execute(_REMEMBERING, owner).fetchall() for owner in owners)
 
     async def any_waits(self, keys: Collection[str]) -> bool:
         return any(self._db.execute(_WAITING, (safe_text(key),)).fetchall() for key in keys)

@@ -34,9 +34,6 @@ class Writer(ABC):
         """No other executor changes the run meanwhile. A commit inside it holds once it is left."""
 
     @abstractmethod
-    async def any_remembers(self, owners: Sequence[notes.Owner]) -> bool: ...
-
-    @abstractmethod
     async def any_waits(self, keys: Collection[str]) -> bool: ...
 
     @abstractmethod

@@ -16,16 +16,18 @@ _NAMES_MAX: Final = 2_000
 
 
 class Catalog:
-    """It is read only between and during batches, so a decision never uses a card that the
-    executor has already heard is out of date."""
+    """No decision starts on a card that the executor has heard is out of date."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, on_change: Callable[[set[str]], None]) -> None:
         self.agents: dict[str, AgentRecord] = {}
-        self.changed: set[str] = set()
-        """Those whose waiting steps have yet to be looked at again."""
-        self._store = store
+        self._store, self._on_change = store, on_change
         self._stale: set[str] | None = None
         """None: all of them."""
+        self._reading = asyncio.Lock()
+
+    @property
+    def behind(self) -> bool:
+        return self._stale is None or bool(self._stale) or self._reading.locked()
 
     async def catch_up(self) -> None:
         if self._stale is None or self._stale:
@@ -38,13 +40,15 @@ class Catalog:
 
     async def refresh(self, names: Collection[str] | None) -> None:
         some = names if names is not None and len(names) <= _NAMES_MAX else None
-        found = await load_agents(self._store, some)
-        for name in {*self.agents, *found} if some is None else some:
-            if self.agents.get(name) != found.get(name):
-                self.changed.add(name)
-            if name not in found:
-                self.agents.pop(name, None)
+        async with self._reading:  # An earlier read must not overwrite a later one.
+            found = await load_agents(self._store, some)
+        asked = {*self.agents, *found} if some is None else some
+        changed = {name for name in asked if self.agents.get(name) != found.get(name)}
+        for name in changed - found.keys():
+            del self.agents[name]
         self.agents.update(found)
+        if changed:
+            self._on_change(changed)
 
     async def follow(self, bus: Bus, wake: Callable[[], None]) -> None:
         def on_changed(_: str, change: CatalogChanged) -> None:

@@ -1,26 +1,32 @@
-"""The executor's loop: take what is waiting, decide, commit, publish, acknowledge."""
+"""The executor's loop: commit what is decided, publish, acknowledge.
 
+Other runs are decided while a commit is under way, and make up the next.
+"""
+
+import asyncio
 import time
 from collections.abc import Collection, Sequence
 from typing import Final
 
 from dure.bus import Bus
 from dure.bus.acknowledging import Acknowledger
+from dure.bus.lifecycle import background
 from dure.events import facts as f
 from dure.events.errors import DureError
 from dure.events.views import Status
 from dure.executor import dead_letters
 from dure.executor.cache import Cache, Entry
 from dure.executor.catalog import Catalog
-from dure.executor.committing import Committer, Share
+from dure.executor.committing import Committer
 from dure.executor.core.decision import Decision
 from dure.executor.core.inputs import Granted, Received, Relayed, Steered, Submitted, Tick, World
 from dure.executor.core.outlook import outlook
-from dure.executor.inbox import Batch, Inbox, Item
+from dure.executor.deciding import Decider, Share
+from dure.executor.inbox import Inbox, Item
 from dure.executor.lookups import Lookups
 from dure.executor.memory import Memory
 from dure.executor.outages import outages_tolerated
-from dure.executor.sending import Sender, reject
+from dure.executor.sending import Sender
 from dure.runs.state import Holding, Run
 from dure.runs.view import view
 from dure.store import guards
@@ -34,28 +40,50 @@ _STALL_S: Final = 2.0
 
 
 class Engine:
-    def __init__(self, bus: Bus, store: Store, catalog: Catalog, memory: Memory) -> None:
-        self.inbox, self.sender = Inbox(), Sender(bus)
-        self.acknowledger = Acknowledger(bus)
+    def __init__(self, bus: Bus, store: Store, memory: Memory) -> None:
+        self._bus, self._store, self._memory = bus, store, memory
+        self._loop, self._woken = asyncio.get_running_loop(), asyncio.Event()
+        self.wake = self._woken.set
+        self.acknowledger, self.sender = Acknowledger(bus), Sender(bus)
+        self.inbox = Inbox(self.acknowledger, self._on_arrival)
         self.cache = Cache(self._on_due)
+        self._catalog = catalog = Catalog(store, self._on_new_cards)
         self.world = World(bus.settings, catalog.agents)
         self.lanes: Collection[int] = ()
         writer = PostgresWriter if store.postgres else SqliteWriter
         self.writer = writer(store, keep_memory=memory.remote is None)
         self.keys: set[str] = set()
         """Those that may have a waiter and a free slot."""
-        self._bus, self._store, self._catalog, self._memory = bus, store, catalog, memory
-        lookups = Lookups(store, catalog, memory, self.writer)
-        self._committer = Committer(bus, store, self.world, self.writer, lookups)
+        lookups = Lookups(store, catalog, memory)
+        self._decider = Decider(store, self.world, catalog, lookups, self.wake, self.calm)
+        self._committer = Committer(self.sender, store, self.writer, self._decider)
         self._ticks: list[tuple[int, Tick]] = []
+        self._arrivals = False
+        self._unreviewed: dict[str, set[str]] = {}
+        """For runs that were busy, the agents whose cards changed meanwhile."""
 
-    def _review_waiting_work(self, batch: Batch) -> None:
-        """Between batches, so that no step that was held on the old cards is missed."""
-        names, self._catalog.changed = self._catalog.changed, set()
-        for run_id, entry in self.cache.entries.items():
-            steps = (step for step in entry.run.steps.values() if step.agent in names)
-            if any(step.held or step.status is Status.REQUESTED for step in steps):
-                batch.items.append(Item(run_id, Tick(run_id, 0.0, resend=True)))
+    def _on_arrival(self) -> None:
+        if not self._arrivals:
+            self._arrivals = True
+            self._loop.call_soon(self._decide_arrivals)
+            self.wake()  # Now, so that an idle loop commits in the turn that decides.
+
+    def _decide_arrivals(self) -> None:
+        self._arrivals, entries = False, self.cache.entries
+        taken = self.inbox.take().items()
+        self._decider.take([Share(run_id, entries.get(run_id), items) for run_id, items in taken])
+
+    def _on_new_cards(self, names: set[str]) -> None:
+        for run_id in self.inbox.busy:
+            self._unreviewed.setdefault(run_id, set()).update(names)
+        for run_id in self.cache.entries.keys() - self.inbox.busy:
+            self._review_waiting_work(run_id, names)
+
+    def _review_waiting_work(self, run_id: str, agents: set[str]) -> None:
+        entry = self.cache.entries.get(run_id)
+        steps = (one for one in entry.run.steps.values() if one.agent in agents) if entry else ()
+        if any(step.held or step.status is Status.REQUESTED for step in steps):
+            self.inbox.add(Item(run_id, Tick(run_id, 0.0, resend=True)))
 
     def calm(self) -> None:
         """Heartbeats may have been missed, so nobody expires for one lease."""
@@ -63,24 +91,51 @@ class Engine:
 
     def _on_due(self, run: Run) -> None:
         self._ticks.append((run.accepted.lane, Tick(run.id, time.time())))
-        self.inbox.waiting.set()
+        self.wake()
 
-    async def process(self, batch: Batch) -> None:
+    async def run(self) -> None:
+        async with background(
+            self._decider.run(), self._catalog.follow(self._bus, self._decider.wake)
+        ):
+            while True:
+                await self._woken.wait()
+                self._woken.clear()
+                if shares := self._decider.take_decided():
+                    await self._process(shares)
+                await self._tidy_up()
+
+    async def _process(self, shares: list[Share]) -> None:
         started_at = time.monotonic()
         while True:
             async with outages_tolerated("commit", self.calm):
-                await self._process(batch)
+                await self._commit(shares)
                 break
             # Any of it may have been committed, so what is in memory proves nothing.
-            for item in batch.items:
-                self.cache.drop(item.run_id)
-                item.again = True
-        # A crash before this redelivers the batch, which re-sends what is outstanding.
-        self.acknowledger.add(batch.acks)
+            for share in shares:
+                self.cache.drop(share.run_id)
+                share.doubt()
+            await self._decider.decide_patiently(shares)
+        self.inbox.release([share.run_id for share in shares])
+        for share in shares if self._unreviewed else ():
+            if agents := self._unreviewed.pop(share.run_id, None):
+                self._review_waiting_work(share.run_id, agents)
+        self.inbox.finish([item for share in shares for item in share.items])
         if time.monotonic() - started_at > _STALL_S:
             self.calm()
-        if self._catalog.changed:
-            self.inbox.waiting.set()
+
+    async def _commit(self, shares: list[Share]) -> None:
+        won = await self._committer.commit(shares)
+        await self._send([share for share in shares if share.run_id in won])
+        for share in shares:
+            if share.run_id not in won:
+                self.cache.drop(share.run_id)
+                await self._send(await self._committer.catch_up(share.run_id, share.items))
+
+    async def _tidy_up(self) -> None:
+        while letters := self.inbox.unreadable:
+            async with outages_tolerated("set a message aside"):
+                await dead_letters.set_aside(self._store, self.sender, letters[0])
+                self.inbox.finish([letters.pop(0)])
         if self._ticks:
             ticks, self._ticks = self._ticks, []
             await self.sender.signals(ticks)
@@ -99,44 +154,24 @@ class Engine:
                 self.inbox.add(Item(granted.run, granted))
         await self.sender.signals(pair for pair in signals if pair[0] not in self.lanes)
 
-    async def _process(self, batch: Batch) -> None:
-        await self._catalog.catch_up()
-        if self._catalog.changed:
-            self._review_waiting_work(batch)
-        shares: dict[str, Share] = {}
-        for item in batch.items:
-            if share := shares.get(item.run_id):
-                share.items.append(item)
-            else:
-                shares[item.run_id] = Share(
-                    item.run_id, self.cache.entries.get(item.run_id), [item]
-                )
-        won = await self._committer.commit(list(shares.values()))
-        await self._send([share for share in shares.values() if share.run_id in won])
-        for run_id in shares.keys() - won:
-            self.cache.drop(run_id)
-            await self._send(await self._committer.catch_up(run_id, shares[run_id].items))
-        for letter in batch.unreadable:
-            await dead_letters.set_aside(self._store, self._bus, letter)
-
     async def _send(self, shares: list[Share]) -> None:
         for share in shares:
-            await self.sender.work(share.decision)
-        await self._bus.let_out()  # Workers start while the callers are told.
+            self.sender.work(share.decision)
+        await self.sender.flush()  # Workers start while the callers are told.
         for share in shares:
             if share.entry and share.change:
-                await self._committed(share, share.entry, share.change)
+                self._committed(share, share.entry, share.change)
             for item in share.items:
                 if type(item.input) is not Received:
-                    await self._respond(share.decision, item)
-        await self._bus.let_out()
+                    self._respond(share.decision, item)
+        await self.sender.flush()
 
-    async def _committed(self, share: Share, entry: Entry, change: Change) -> None:
+    def _committed(self, share: Share, entry: Entry, change: Change) -> None:
         d, run = share.decision, entry.run
-        await self.sender.events(d, change)
+        self.sender.events(d, change)
         if share.tell:
             entry.shown = outlook(run)
-            await self.sender.update(view(run), None if run.timers else change.due_at)
+            self.sender.update(view(run), None if run.timers else change.due_at)
         if d.facts:
             telemetry.record(run, d.facts, entry.reloaded)
             entry.reloaded = False
@@ -161,10 +196,10 @@ class Engine:
         if self._memory.remote:
             self._memory.pass_on(run, facts)
 
-    async def _respond(self, d: Decision, item: Item) -> None:
+    def _respond(self, d: Decision, item: Item) -> None:
         message, problem = item.input, d.problems.get(id(item.input))
         if isinstance(message, Submitted) and problem:
-            await reject(self._bus, message.principal, d.run_id, message.submission.id, problem)
+            self.sender.reject(message.principal, d.run_id, message.submission.id, problem)
         elif isinstance(message, Steered) and message.origin:
             self.inbox.add(Item(message.origin, Relayed(problem)))
         elif item.reply and not item.reply.done():

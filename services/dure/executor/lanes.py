@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Final
 
@@ -15,6 +16,7 @@ from dure.bus.streams import INBOX_ACK_S, consumer
 from dure.events.base import Message
 from dure.events.errors import Unavailable
 from dure.events.subjects import LANES
+from dure.executor import intake
 from dure.executor.engine import Engine
 
 _SAY_EVERY_S: Final = 0.5
@@ -88,5 +90,6 @@ class Lanes:
     def _take(self, lane: int) -> None:
         inbox = self._engine.inbox
         config = consumer(f"lane-{lane}", self._bus.subjects.lane(lane), INBOX_ACK_S)
-        self.pullers[lane] = Puller(self._bus, "inbox", config, inbox.on_lane, inbox.room)
+        deliver = partial(intake.from_lane, inbox)
+        self.pullers[lane] = Puller(self._bus, "inbox", config, deliver, inbox.room)
         self._tasks[lane] = asyncio.create_task(self.pullers[lane].run())

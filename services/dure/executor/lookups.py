@@ -13,22 +13,29 @@ from dure.store import guards, notes
 from dure.store.db import Store
 from dure.store.files import file_refs, put_file, read_file
 from dure.store.runs import load_run
-from dure.store.writer import Writer
 
 
 class Lookups:
-    def __init__(self, store: Store, catalog: Catalog, memory: Memory, writer: Writer) -> None:
-        self._writer = writer
+    def __init__(self, store: Store, catalog: Catalog, memory: Memory) -> None:
         self._store, self._catalog, self._memory = store, catalog, memory
+        self._remembering: set[str] = set()
+        """Principals for whose users facts have been found."""
+
+    def likely_blank(self, lookup: inputs.Lookup) -> bool:
+        """Whether it is for the background of a run that probably has none."""
+        return (
+            type(lookup) is inputs.Background
+            and lookup.conversation_id is None
+            and not (self._memory.remote or lookup.principal in self._remembering)
+        )
 
     async def fetch(self, lookups: Collection[inputs.Lookup]) -> dict[inputs.Lookup, Any]:
         """An error that is meant for users is an answer like any other."""
         owners = {
             (one.principal, one.user or "") for one in lookups if type(one) is inputs.Background
         }
-        memories: dict[notes.Owner, list[str]] = {owner: [] for owner in owners}
-        if owners and (self._memory.remote or await self._writer.any_remembers(list(owners))):
-            memories = await self._memory.recall_all(owners)
+        memories = await self._memory.recall_all(owners) if owners else {}
+        self._remembering.update(owner[0] for owner, facts in memories.items() if facts)
         if names := {
             name for one in lookups if type(one) is inputs.FreshCards for name in one.names
         }:

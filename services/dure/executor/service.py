@@ -11,8 +11,8 @@ from dure.bus.lifecycle import background, wait_until
 from dure.bus.pulling import Puller
 from dure.bus.streams import INBOX_ACK_S, consumer
 from dure.events.commands import Command
+from dure.executor import intake
 from dure.executor.calls import Calls
-from dure.executor.catalog import Catalog
 from dure.executor.engine import Engine
 from dure.executor.lanes import Lanes
 from dure.executor.memory import Memory
@@ -34,9 +34,8 @@ async def serve(settings: Settings, life: Lifecycle) -> None:
 class _Executor:
     def __init__(self, bus: Bus, store: Store) -> None:
         self._bus, self._store = bus, store
-        self._catalog = Catalog(store)
         self._memory = memory = Memory(store, bus.settings)
-        self._engine = engine = Engine(bus, store, self._catalog, memory)
+        self._engine = engine = Engine(bus, store, memory)
         self._sweeps = Sweeps(bus, store, engine)
         self._lanes = Lanes(bus, engine, self._sweeps.lanes_changed)
         self._calls = Calls(store, engine.inbox, memory)
@@ -44,10 +43,10 @@ class _Executor:
             bus,
             "submit",
             consumer("executors", None, INBOX_ACK_S),
-            lambda message: engine.inbox.on_submission(message, self._lanes.next()),
+            lambda message: intake.from_submitter(engine.inbox, message, self._lanes.next()),
             engine.inbox.room_for_submissions,
         )
-        self._idle = asyncio.Event()
+        engine.inbox.on_room = self._pull_again
 
     async def serve(self, life: Lifecycle) -> None:
         bus, engine = self._bus, self._engine
@@ -57,9 +56,8 @@ class _Executor:
             await enter(bus.subscribed(engine.sender.confirmations, engine.sender.on_confirmation))
             await enter(
                 background(
-                    self._work(),
+                    engine.run(),
                     engine.acknowledger.run(),
-                    self._catalog.follow(bus, engine.inbox.waiting.set),
                     keep_up(self._store, bus),
                     self._memory.tell_remote(),
                 )
@@ -79,24 +77,13 @@ class _Executor:
             life.ready.set()
             await asyncio.Event().wait()
 
-    async def _work(self) -> None:
-        inbox = self._engine.inbox
-        while True:
-            await inbox.waiting.wait()
-            self._idle.clear()
-            full = not inbox.room_for_submissions()
-            batch = inbox.take()
-            for puller in (self._submissions, *self._lanes.pullers.values()) if full else ():
-                puller.poke()
-            await self._engine.process(batch)
-            if not inbox.waiting.is_set():
-                self._idle.set()
+    def _pull_again(self) -> None:
+        for puller in (self._submissions, *self._lanes.pullers.values()):
+            puller.poke()
 
     async def _drain(self) -> None:
         """Finishes the messages that were taken. What is left is redelivered."""
-        self._idle.clear()
-        self._engine.inbox.waiting.set()
-        await wait_until(self._idle, self._bus.settings.drain_s)
+        await wait_until(self._engine.inbox.empty, self._bus.settings.drain_s)
         await self._engine.acknowledger.flush()
         async with outages_tolerated("note the last results"):
             await self._sweeps.settle()

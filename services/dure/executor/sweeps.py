@@ -90,4 +90,4 @@ class Sweeps:
         await self._engine.pass_on(untold)
         if names:
             self._engine.keys.update(names)
-            self._engine.inbox.waiting.set()
+            self._engine.wake()

@@ -40,6 +40,7 @@ def review_turn(d: Decision) -> bool:
             if submission.when_busy == "interrupt":
                 for other in d.look_up(Ahead(name, run.accepted.at)):
                     _relay(d, Cancel(other, run.id, "A later message interrupted it."), back=False)
+                d.wake(None, d.now + _RELAY_AGAIN_S)  # One may not have been committed yet.
             return False
     if not run.began and not run.ended:
         d.record(
