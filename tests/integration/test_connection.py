@@ -17,7 +17,8 @@ def test_a_send_as_the_socket_closes_is_dropped_and_the_bus_reconnects(settings)
             bus.nats._transport._io_writer.transport.abort()
             while not reconnected.is_set():
                 await bus.send("anything", b"")
-                await bus.let_out()
+                await bus.publish("anything", None)
+                await asyncio.sleep(0)
             return await bus.jetstream.account_info()
 
     assert uvloop.run(scenario()).limits

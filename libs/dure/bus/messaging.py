@@ -80,10 +80,6 @@ class Bus:
                     await self.send(subject, part, headers=headers)
             start = end + 1
 
-    async def let_out(self) -> None:
-        """What was sent stays in this process until the sending task waits for something."""
-        await asyncio.sleep(0)
-
     async def publish(self, subject: str, message: object) -> None:
         """To whoever listens now. Any size."""
         await self.send_all([(subject, "", encode(message))])

@@ -31,15 +31,18 @@ class Outbox:
         self._waiting.clear()
         receipts, self._receipts = self._receipts, {}
         acks, self._acks = self._acks, []
-        for subject, encoded in receipts.items():
-            await self._send(subject, encoded)
+        await self.bus.send_all(
+            [
+                (subject, "", body)
+                for subject, encoded in receipts.items()
+                for body in self._bodies(encoded)
+            ]
+        )
         # A request leaves its queue only after the receipt that answers for it.
         self.acknowledger.add(acks)
 
-    async def _send(self, subject: str, receipts: list[bytes]) -> None:
-        body = b"[%b]" % b",".join(receipts)
-        if len(body) > self.bus.message_bytes and len(receipts) > 1:
-            await self._send(subject, receipts[: len(receipts) // 2])
-            await self._send(subject, receipts[len(receipts) // 2 :])
-        else:
-            await self.bus.send(subject, body)
+    def _bodies(self, receipts: list[bytes]) -> list[bytes]:
+        body, half = b"[%b]" % b",".join(receipts), len(receipts) // 2
+        if len(body) > self.bus.message_bytes and half:
+            return self._bodies(receipts[:half]) + self._bodies(receipts[half:])
+        return [body]

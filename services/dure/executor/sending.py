@@ -34,10 +34,8 @@ class Sender:
         """Runs whose result the bus has stored, with the `due_at` that may now be cleared."""
 
     async def flush(self) -> None:
-        if outgoing := self._outgoing:
-            self._outgoing = []
-            await self._bus.send_all(outgoing)
-            await self._bus.let_out()
+        outgoing, self._outgoing = self._outgoing, []
+        await self._bus.send_all(outgoing)
 
     def work(self, d: Decision) -> None:
         for one in d.dispatches:

@@ -22,12 +22,14 @@ _PACKAGE_FOLDERS = ("/usr/sbin", "/usr/local/sbin", "/opt/homebrew/bin")
 """Debian installs it outside an ordinary user's PATH."""
 _TETHER = """
 exec 3<&0
-"$@" </dev/null 3<&- & server=$!
+GOMAXPROCS=${GOMAXPROCS:-1} "$@" </dev/null 3<&- & server=$!
 trap 'kill $server' TERM
 (read -r _ <&3; kill $server) &
 wait $server; code=$?; wait $server; exit $code
 """
-"""Runs its arguments until standard input closes, which nats-server would not notice."""
+"""Runs its arguments until standard input closes, which nats-server would not notice.
+
+One thread keeps up with one Python process, and is spared waking others for each message."""
 
 
 def find_nats_server() -> str:
