@@ -20,7 +20,7 @@ class CachedEmbedder:
             "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL)"
         )
 
-    async def embed(self, texts: Sequence[str]) -> Vectors:
+    async def embed(self, texts: Sequence[str], principal: str | None = None) -> Vectors:
         keys = [vector_key(self.name, text) for text in texts]
         query = "SELECT key, vector FROM vectors WHERE key = ?"
         kept = dict(row for key in keys for row in self._db.execute(query, (key,)))

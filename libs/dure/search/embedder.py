@@ -1,9 +1,11 @@
 """Sentence embeddings, from a local ONNX model or an OpenAI-compatible endpoint."""
 
 import asyncio
+import threading
 from collections.abc import Sequence
 from hashlib import sha256
 from typing import Protocol
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +17,20 @@ from dure.search.download import ModelFiles, find_model
 from dure.settings import Settings
 
 Vectors = NDArray[np.float32]
+_loaded: "WeakValueDictionary[tuple[str, ModelFiles], Embedder]" = WeakValueDictionary()
+"""The services of one process share a model."""
+_loading = threading.Lock()
 
 
 class Embedder(Protocol):
     name: str
     """Vectors can be compared only if they came from embedders of one name."""
 
-    async def embed(self, texts: Sequence[str]) -> Vectors:
-        """One unit vector a row, for at least one text. Raises `Unavailable`."""
+    async def embed(self, texts: Sequence[str], principal: str | None = None) -> Vectors:
+        """One unit vector a row, for at least one text. Raises `Unavailable`.
+
+        Name the principal for words of a request, which may then be batched and remembered.
+        """
 
     def reads(self, text: str) -> float:
         """The share of the text that is in a script the model knows."""
@@ -61,4 +69,7 @@ async def load_embedder(settings: Settings) -> Embedder:
 def _load_local(model: str, files: ModelFiles) -> Embedder:
     from dure.search.onnx import LocalModel  # Slow to import, so not on the event loop.
 
-    return LocalModel(model, files)
+    with _loading:
+        if (loaded := _loaded.get((model, files))) is None:
+            loaded = _loaded[model, files] = LocalModel(model, files)
+    return loaded

@@ -34,7 +34,7 @@ class Endpoint:
             headers["Authorization"] = f"Bearer {key}"
         self._http = httpx.AsyncClient(headers=headers, timeout=TIMEOUT_S)
 
-    async def embed(self, texts: Sequence[str]) -> Vectors:
+    async def embed(self, texts: Sequence[str], principal: str | None = None) -> Vectors:
         rows: list[list[float]] = []
         try:
             for start in range(0, len(texts), BATCH):

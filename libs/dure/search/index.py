@@ -93,7 +93,8 @@ class Index:
             raise Invalid(f"Set limit to a number from 1 to {LIMIT_MAX}.")
         if call.twins_of is None and not call.text.strip():
             raise Invalid("Give a text to search for.")
-        query = await read_query(call.text, self.embedder if call.twins_of is None else None)
+        embedder = self.embedder if call.twins_of is None else None
+        query = await read_query(call.text, embedder, principal)
         allowed = self._among(call.among, principal)
         if call.twins_of is None:
             matches = self._matches(query, allowed, call)

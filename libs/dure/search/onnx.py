@@ -15,6 +15,7 @@ from tokenizers import Tokenizer, Truncation
 
 from dure.search.download import ModelFiles
 from dure.search.embedder import Vectors, unit
+from dure.search.requests import Requests
 
 TOKENS_MAX: Final = 256
 BATCH: Final = 16
@@ -31,9 +32,12 @@ class LocalModel:
         self._scripts = _known_scripts(files.tokenizer)
         self._session = _session(files.weights)
         self._inputs = [given.name for given in self._session.get_inputs()]
+        self._requests = Requests(self._embed)
 
-    async def embed(self, texts: Sequence[str]) -> Vectors:
-        return await asyncio.to_thread(self._embed, texts)
+    async def embed(self, texts: Sequence[str], principal: str | None = None) -> Vectors:
+        if principal is None:
+            return await asyncio.to_thread(self._embed, texts)
+        return await self._requests.embed(texts, principal)
 
     def reads(self, text: str) -> float:
         scripts = list(map(_script, filter(str.isalpha, text)))

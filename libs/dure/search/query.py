@@ -28,7 +28,7 @@ class Query:
     """Why it has no vectors, although there is a model."""
 
 
-async def read_query(text: str, embedder: Embedder | None) -> Query:
+async def read_query(text: str, embedder: Embedder | None, principal: str) -> Query:
     if len(text) > 2 * END_CHARS:
         text = f"{text[:END_CHARS]}\n{text[-END_CHARS:]}"
     parts = clauses(text)
@@ -44,7 +44,7 @@ async def read_query(text: str, embedder: Embedder | None) -> Query:
         return Query(found, reason=reason)
     try:
         async with asyncio.timeout(EMBED_TIMEOUT_S):
-            vectors = await embedder.embed(parts)
+            vectors = await embedder.embed(parts, principal)
     except TimeoutError:
         return Query(found, reason=f"embedding the text took more than {EMBED_TIMEOUT_S:g} s.")
     except Unavailable as error:

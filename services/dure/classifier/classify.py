@@ -19,6 +19,7 @@ from dure.classifier.signals import (
 )
 from dure.classifier.smalltalk import addresses_dure, reply_to
 from dure.events.stages import Classification, ClassifyTask
+from dure.events.subjects import OPERATOR
 from dure.events.values import Usage
 from dure.llm import BadReply, Model
 
@@ -45,6 +46,7 @@ class Decision(NamedTuple):
 class Classifier:
     likeness: Likeness
     model: Model | None = None
+    principal: str = OPERATOR
 
     async def classify(self, task: ClassifyTask, catalog: Catalog | None = None) -> Decision:
         if answer := plain_answer(task):
@@ -76,7 +78,7 @@ class Classifier:
         stays = judgement.sure and (answers or judgement.intent == "continuation_request")
         if stays or judgement.chat or not room_for_small_talk(task):
             return judgement
-        if not (nearest := await self.likeness.small_talk(task.text)):
+        if not (nearest := await self.likeness.small_talk(task.text, self.principal)):
             return judgement
         margin = nearest[1] - (_PERSONAL_COSINE if personal else _SMALL_TALK_COSINE)
         if margin >= 0:
@@ -87,7 +89,7 @@ class Classifier:
     async def _nearness(self, task: ClassifyTask) -> float:
         """Above zero if the message is near the earlier topic, below if it is far from it."""
         earlier = [turn.text[:READ_CHARS] for turn in task.history[-_TURNS_COMPARED:]]
-        cosine = await self.likeness.to_any(task.text[:READ_CHARS], earlier)
+        cosine = await self.likeness.to_any(task.text[:READ_CHARS], earlier, self.principal)
         return 0.0 if cosine is None else (cosine - _SAME_TOPIC_COSINE) * _COSINE_WEIGHT
 
     async def _reply(

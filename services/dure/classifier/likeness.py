@@ -54,26 +54,28 @@ class Likeness:
         if self._loading and not self._loading.cancel() and (loaded := self._loading.result()):
             await loaded[0].aclose()
 
-    async def small_talk(self, text: str) -> tuple[Kind, float] | None:
+    async def small_talk(self, text: str, principal: str) -> tuple[Kind, float] | None:
         """The nearest kind of small talk, and its cosine."""
-        if not (found := await self._embed([text])):
+        if not (found := await self._embed([text], principal)):
             return None
         cosines = found[1] @ found[0][0]
         return _SMALL_TALK[int(cosines.argmax())][0], float(cosines.max())
 
-    async def to_any(self, text: str, others: Sequence[str]) -> float | None:
+    async def to_any(self, text: str, others: Sequence[str], principal: str) -> float | None:
         """The cosine of the text and the nearest of the others."""
-        found = await self._embed([text, *others]) if others else None
+        found = await self._embed([text, *others], principal) if others else None
         return float((found[0][1:] @ found[0][0]).max()) if found else None
 
-    async def _embed(self, texts: Sequence[str]) -> "tuple[Vectors, Vectors] | None":
+    async def _embed(
+        self, texts: Sequence[str], principal: str
+    ) -> "tuple[Vectors, Vectors] | None":
         """The vectors of the texts, and those of the examples."""
         self._loading = self._loading or asyncio.create_task(self._load())
         loaded = await asyncio.shield(self._loading)
         if not loaded or loaded[0].reads(texts[0]) < _READABLE_SHARE:
             return None
         try:
-            return await loaded[0].embed(texts), loaded[1]
+            return await loaded[0].embed(texts, principal), loaded[1]
         except Unavailable as error:
             log.warning("Classifying by words alone: %s", error)
             return None

@@ -21,9 +21,9 @@ async def serve(settings: Settings, life: Lifecycle) -> None:
         open_bus(settings) as bus,
         Host(bus) as host,
     ):
-        classifier = Classifier(likeness, model)
 
         async def handle(task: Task) -> Classification:
+            classifier = Classifier(likeness, model, task.step.principal)
             catalog = Catalog(bus, task.step.principal, task.step.user)
             decision = await classifier.classify(msgspec.convert(task.data, ClassifyTask), catalog)
             if decision.usage.model_calls:

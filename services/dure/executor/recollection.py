@@ -3,7 +3,7 @@
 from typing import Final
 
 from msgspec.structs import replace
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from dure.events.facts import RunBegan
 from dure.events.plans import Plan
@@ -21,6 +21,17 @@ from dure.store.tables import runs
 _RUNS_RECALLED: Final = 10
 _BLOCKED_MAX: Final = 10
 _FACTS_MAX: Final = 200
+# An expression cannot use its column's index, which leaves that of the conversation.
+_BEFORE: Final = (
+    select(runs)
+    .where(runs.c.conversation_id == bindparam("conversation"))
+    .where(runs.c.created_at <= bindparam("arrived_at"), runs.c.id != bindparam("run"))
+    .where(runs.c.principal + "" == bindparam("principal"), runs.c.user == bindparam("user"))
+    .order_by(runs.c.created_at.desc())
+)
+_RECENT: Final = _BEFORE.limit(_RUNS_RECALLED)
+_BLOCKED: Final = _BEFORE.where(runs.c.status + "" == RunStatus.BLOCKED.value).limit(_BLOCKED_MAX)
+_PLANNED: Final = _BEFORE.where(runs.c.planned).limit(1)
 
 
 async def recollect(store: Store, of: Background, memory: list[str]) -> RunBegan:
@@ -28,19 +39,19 @@ async def recollect(store: Store, of: Background, memory: list[str]) -> RunBegan
     if of.conversation_id is None:
         return RunBegan(facts)
     owner = (of.principal, of.user or "")
-    before = (
-        select(runs)
-        .where(runs.c.conversation_id == of.conversation_id, runs.c.created_at <= of.arrived_at)
-        .where(runs.c.principal == owner[0], runs.c.user == owner[1], runs.c.id != of.run)
-        .order_by(runs.c.created_at.desc())
-    )
+    place: dict[str, object] = {
+        "conversation": of.conversation_id,
+        "principal": owner[0],
+        "user": owner[1],
+    }
+    place |= {"run": of.run, "arrived_at": of.arrived_at}
     async with store.read() as connection:
-        recent = list(await connection.execute(before.limit(_RUNS_RECALLED)))
+        recent = list(await connection.execute(_RECENT, place))
         known = recent
         if len(recent) == _RUNS_RECALLED:
-            blocked = before.where(runs.c.status == RunStatus.BLOCKED.value).limit(_BLOCKED_MAX)
-            known = recent + list(await connection.execute(blocked))
-            known += await connection.execute(before.where(runs.c.planned).limit(1))
+            known = recent + list(await connection.execute(_BLOCKED, place))
+            if not any(row.planned for row in recent):
+                known += await connection.execute(_PLANNED, place)
         parameters = await notes.parameters(connection, owner, of.conversation_id) if recent else {}
 
     said = [(row.created_at, Turn("user", row.request)) for row in recent if row.request]

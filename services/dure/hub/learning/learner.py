@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from dataclasses import dataclass
+from itertools import islice
 from typing import Final
 
 from dure.bus.lifecycle import wait_until
@@ -122,12 +123,12 @@ class Learner:
         return taught
 
     async def _embed(self, taught: list[_Taught]) -> dict[str, Vectors | None]:
-        tasks = list(dict.fromkeys(it.lesson.task for it in reversed(taught) if it.lesson.task))
+        tasks = {it.lesson.task: it.owner.principal for it in reversed(taught) if it.lesson.task}
         if tasks:
             await self._indexer.settle()
-        vectors: dict[str, Vectors | None] = dict.fromkeys(tasks[:TASKS_A_BATCH])
-        for task in vectors:
-            query = await read_query(task, self._indexer.index.embedder)
+        vectors: dict[str, Vectors | None] = {}
+        for task, principal in islice(tasks.items(), TASKS_A_BATCH):
+            query = await read_query(task, self._indexer.index.embedder, principal)
             vectors[task] = None if query.vectors is None else query.vectors[0]
         return vectors
 
