@@ -24,6 +24,9 @@ def outline(request):
         ("Find and fix the bug", ["Find and fix the bug"]),
         ('Translate "Stop. Then send it" for me', ['Translate "Stop. Then send it" for me']),
         ("Translate this: Send mail. Get news.", ["Translate this: Send mail. Get news."]),
+        ("Translate this:\n\nSend mail. Get news.", ["Translate this:\n\nSend mail. Get news."]),
+        ("Translate this:\r\nSend mail", ["Translate this:\r\nSend mail"]),
+        ("I need the following:\n1. Get news", ["I need the following:", "Get news"]),
         ("Do these steps:\n- Get news\n- Send mail", ["Do these steps:", "Get news", "Send mail"]),
         ("뉴스를 요약하고 날씨도 알려줘", ["뉴스를 요약하고", "날씨도 알려줘"]),
         ("뉴스를 요약한 다음 메일로 보내줘", ["뉴스를 요약한 다음", "> 메일로 보내줘"]),
@@ -40,6 +43,11 @@ def test_values_are_kept_in_the_text_but_not_searched_for():
     (clause,) = analyse("Review /srv/weather/app for 'news' from 2024-01-02")
     assert clause.words == "Review for from"
     assert "/srv/weather/app" in clause.text
+
+
+def test_text_pasted_on_its_own_lines_is_not_searched_for():
+    (clause,) = analyse("Summarize this:\n\nThe weather kept the bank closed.")
+    assert clause.words == "Summarize this:"
 
 
 def test_a_long_request_loses_no_text():

@@ -40,7 +40,7 @@ _PASTED: Final = re.compile(
     re.I,
 )
 """What follows "translate this:" is material, even where it reads like an order."""
-_TASK_LIST: Final = re.compile(r"\b(?:do|tasks|steps|things|help)\b", re.I)
+_TASK_LIST: Final = re.compile(r"\b(?:do|tasks|steps|things|help|need the following(?=:))\b", re.I)
 _VALUE: Final = re.compile(r"\0+|(?<!\S)(?:[$€£]?\d[\d.,:/%-]*(?!\S)|(?:\w+:/|[.~]*)/[!-~]+)")
 _BOUNDARY: Final = re.compile(
     rf"""(?<=[^\d\s][.!?])\s+(?=(?-i:[^a-z]))|(?<=\d[.!?])\s+(?=(?-i:[A-Z]))|[;\n]\s*
@@ -137,7 +137,9 @@ def _masked(text: str) -> str:
     text = _LITERAL.sub(lambda literal: "\0" * len(literal[0]), text)
     pasted = _PASTED.search(text)
     if pasted and not _TASK_LIST.search(text, max(0, pasted.start() - 20), pasted.end()):
-        return text[: pasted.end()].ljust(len(text), "\0")
+        return f"{text[: pasted.end() - 1]} ".ljust(
+            len(text), "\0"
+        )  # A line break would cut it off.
     return text
 
 
