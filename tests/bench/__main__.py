@@ -4,12 +4,14 @@ import argparse
 
 import uvloop
 
-from tests.bench import features, growth, scale_out, side_by_side
+from tests.bench import features, growth, interfaces, scale_out, side_by_side
 from tests.support.servers import Nats, Postgres
 
 PARTS = {
     "peers": lambda *servers: side_by_side.compare(*servers, options.rounds),
     "features": features.features,
+    "interfaces": interfaces.interfaces,
+    "streams": growth.event_streams,
     "large-plans": growth.large_plans,
     "blocked": growth.blocked_runs,
     "long-load": growth.long_load,

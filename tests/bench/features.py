@@ -1,29 +1,43 @@
-"""Each feature through each interface, one request at a time."""
+"""Each feature through the SDK: its time alone, and its rate with many in flight."""
 
+import asyncio
+import os
 import time
 from itertools import count
-from statistics import median
 
 from dure.events.plans import Plan, PlanStep
 from dure.settings import Settings
 from tests.bench import shapes
-from tests.bench.with_dure import deployment, plan_of
-from tests.support.processes import dure as command
-from tests.support.stack import gateway_client
+from tests.bench.with_dure import at_rest, deployment, plan_of
+from tests.bench.wording import forecasts, question
 
-TEXT = "What is the weather in Busan?"
-
-
-async def timed(label, action, times=15):
-    seconds = []
-    for _ in range(times + 1):
-        started = time.perf_counter()
-        await action()
-        seconds.append(time.perf_counter() - started)
-    print(f"{label:58}{median(seconds[1:]) * 1000:8.1f} ms", flush=True)
+LOAD_S = 4
+TURNS = 200
 
 
-async def _features(client):
+async def per_second(action, in_flight):
+    started = time.perf_counter()
+
+    async def caller():
+        done = 0
+        while time.perf_counter() - started < LOAD_S:
+            await action()
+            done += 1
+        return done
+
+    done = await asyncio.gather(*(caller() for _ in range(in_flight)))
+    return sum(done) / (time.perf_counter() - started)
+
+
+def one(agent):
+    return Plan((PlanStep("a", agent),))
+
+
+async def _actions(client):
+    """Each with how many to have in flight."""
+    file, numbers = await client.upload(os.urandom(10**7)), count()
+    finance, fan = (plan_of(steps, "once") for steps in (shapes.FINANCE, shapes.fan(500)))
+
     async def finish(text=None, **fields):
         view = await (await client.submit(text, **fields)).result()
         assert view.status == "completed" and view.steps, view
@@ -34,63 +48,38 @@ async def _features(client):
         await run.answer("savings")
         assert (await run.result()).answer == shapes.OUTPUT
 
-    def one(agent):
-        return Plan((PlanStep("a", agent),))
+    async def download():
+        assert sum([len(chunk) async for chunk in client.download(file)]) == file.size
 
-    numbers = count()
-    await timed("one step", lambda: finish(plan=one("weather")))
-    await timed(
-        "finance, no agent repeatable", lambda: finish(plan=plan_of(shapes.FINANCE, "once"))
-    )
-    await timed(
-        "fan500, no agent repeatable", lambda: finish(plan=plan_of(shapes.fan(500), "once")), 3
-    )
-    await timed("a question and its answer", answer)
-    await timed("five delegates", lambda: finish(plan=one("boss")))
-    await timed("a 1 MB output", lambda: finish(plan=one("large")))
-    await timed("a 10 MB upload", lambda: client.upload(b"%08d" % next(numbers) * 1_250_000), 3)
-    await timed("a request in plain language: SDK", lambda: finish(TEXT))
+    return {
+        "finance, no agent repeatable": (lambda: finish(plan=finance), 50),
+        "fan500, no agent repeatable": (lambda: finish(plan=fan), 4),
+        "a question and its answer": (answer, 50),
+        "five delegates": (lambda: finish(plan=one("boss")), 50),
+        "a 1 MB output": (lambda: finish(plan=one("large")), 4),
+        "a 10 MB upload": (lambda: client.upload(os.urandom(10**7)), 4),
+        "a 10 MB download": (download, 4),
+        "a request in plain language": (lambda: finish(question()), 50),
+        "one of three clauses": (lambda: finish(forecasts(3)), 50),
+        "a message in a conversation": (
+            lambda: finish(question(), conversation_id=f"c{next(numbers) % 50}"),
+            50,
+        ),
+    }
 
+
+async def _long_conversation(client):
     async def say():
-        assert (await (await client.send(TEXT, conversation_id="long")).result()).answer
+        assert (await (await client.send(question(), conversation_id="long")).result()).answer
 
-    await timed("turns 1 to 20 of a conversation", say, 19)
-    for _ in range(160):
-        await say()
-    await timed("turns 181 to 200", say, 19)
-
-
-async def _interfaces(settings, http):
-    async def over_http():
-        assert (await http.post("/v1/runs?wait=30", json={"text": TEXT})).json()[
-            "answer"
-        ] == shapes.OUTPUT
-
-    async def over_a2a():
-        message = {"messageId": str(time.time()), "role": "ROLE_USER", "parts": [{"text": TEXT}]}
-        call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
-        assert (
-            shapes.OUTPUT
-            in (await http.post("/a2a", json=call, headers={"A2A-Version": "1.0"})).text
-        )
-
-    async def over_mcp():
-        params = {"name": "start_run", "arguments": {"text": TEXT}}
-        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-        accept = {"Accept": "application/json, text/event-stream"}
-        assert shapes.OUTPUT in (await http.post("/mcp", json=call, headers=accept)).text
-
-    async def at_the_terminal():
-        assert shapes.OUTPUT in (await command(settings, "ask", TEXT)).stdout
-
-    await timed("a request in plain language: HTTP", over_http)
-    await timed("a request in plain language: A2A", over_a2a)
-    await timed("a request in plain language: MCP", over_mcp)
-    await timed("a request in plain language: dure ask", at_the_terminal, 5)
+    early, *_, late = [await shapes.typical_ms(say, 19) for _ in range(TURNS // 20)]
+    print(f"{'its first and last 20 of 200 turns':40}{early:8.1f} ms{late:8.1f} ms")
 
 
 async def features(nats, postgres):
     async with deployment(nats, postgres, embedding_model=Settings().embedding_model) as dure:
-        await _features(dure.client)
-        async with gateway_client(dure.settings) as http:
-            await _interfaces(dure.settings, http)
+        for label, (action, in_flight) in (await _actions(dure.client)).items():
+            alone, rate = await shapes.typical_ms(action, 15), await per_second(action, in_flight)
+            print(f"{label:40}{alone:8.1f} ms{rate:8.0f}/s with {in_flight} in flight", flush=True)
+            await at_rest(dure.processes.all)
+        await _long_conversation(dure.client)

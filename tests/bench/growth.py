@@ -1,6 +1,7 @@
 """What size and time cost: large plans, a full store, blocked runs, and a long load."""
 
 import asyncio
+import resource
 import time
 from statistics import median
 
@@ -8,6 +9,8 @@ import psutil
 
 from dure.events.plans import Plan, PlanStep
 from tests.bench import shapes
+from tests.bench.features import one
+from tests.bench.raw_http import Connection
 from tests.bench.with_dure import cpu_s, deployment, keep_busy, outputs, over_the_bus, plan_of
 
 
@@ -15,6 +18,9 @@ def memory_mb(dure):
     """Without pages of files, which the system drops and reads again as it likes."""
     used = {one.name: psutil.Process(one.pid).memory_info() for one in dure.processes.all}
     return {name: round((it.rss - getattr(it, "shared", 0)) / 1e6) for name, it in used.items()}
+
+
+STREAMS = 1_000
 
 
 async def _us_per_step(client, steps):
@@ -65,3 +71,34 @@ async def long_load(nats, postgres, minutes=10):
                 f"minute {minute}: {rate} steps/s, {stored:,} runs stored, MB {memory_mb(dure)}",
                 flush=True,
             )
+
+
+async def event_streams(nats, postgres):
+    """What open streams cost while their runs wait, and how soon all hear that theirs ended."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 10_000), most))
+    async with deployment(nats, postgres) as dure:
+        gateway = dure.processes["gateway"]
+        plan, memory = one("asker"), psutil.Process(gateway.pid).memory_info
+        runs = await asyncio.gather(*(dure.client.submit(plan=plan) for _ in range(STREAMS)))
+        await asyncio.gather(*(run.wait() for run in runs))
+
+        async def follow(run):
+            http = await Connection().open(dure.settings)
+            http.send(f"GET /v1/runs/{run.id}/events")
+            await http.reader.readuntil(b"question.asked")
+            return http
+
+        before, started = memory().rss, time.perf_counter()
+        streams = await asyncio.gather(*map(follow, runs))
+        print(f"{STREAMS:,} streams open in {time.perf_counter() - started:.1f} s")
+        used_s = cpu_s(gateway)
+        await asyncio.sleep(12)
+        idle = (cpu_s(gateway) - used_s) / 12
+        print(f"idle: {idle:.1%} of a core, {(memory().rss - before) / 1e6:.0f} MB")
+        started = time.perf_counter()
+        await asyncio.gather(*(run.answer("savings") for run in runs))
+        await asyncio.gather(*(http.reader.readuntil(b"run.ended") for http in streams))
+        print(
+            f"answered, and every stream told of the end, in {time.perf_counter() - started:.1f} s"
+        )

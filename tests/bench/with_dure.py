@@ -16,7 +16,7 @@ from dure.events.base import encode
 from dure.events.plans import Plan, PlanStep
 from dure.sdk import Client
 from dure.settings import Settings
-from tests.bench.gateway_speed import Connection
+from tests.bench.raw_http import Connection
 from tests.bench.shapes import OUTPUT, SHAPES
 from tests.support.processes import DURE, Processes, environment
 from tests.support.servers import free_port

@@ -9,12 +9,14 @@ from tests.support.asgi import serving
 
 
 @asynccontextmanager
-async def memory_server():
+async def memory_server(before_recall=None):
     """Yields its URL, and its facts by principal and user."""
     facts, server = defaultdict(list), MCPServer("memory")
 
     @server.tool()
-    def recall(principal: str, user: str) -> list[str]:
+    async def recall(principal: str, user: str) -> list[str]:
+        if before_recall:
+            await before_recall(user)
         return facts[principal, user]
 
     @server.tool()
