@@ -8,7 +8,7 @@ from dure.events.stages import OpenQuestion
 from dure.executor.core import inputs
 from dure.executor.recollection import earlier_run
 from dure.runs.apply import replay
-from dure.store import guards
+from dure.store import granting, guards
 
 
 class Database:
@@ -49,7 +49,7 @@ class Database:
             for row in self.guards.values()
             if row.slot is not None and not row.told
         ]
-        grants, slots = guards.assign(list(wishes.values()), taken)
+        grants, slots = granting.assign(list(wishes.values()), taken)
         for slot in slots:
             self.guards[slot["run"], slot["holder"], slot["key"]].slot = slot["free"]
         return grants + untold

@@ -1,7 +1,7 @@
 """Commits on asyncpg. A batch that changes only `runs`, `journal` and `steps` is one round trip."""
 
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
 from itertools import count
 from typing import Any, Final
@@ -49,10 +49,12 @@ def _statement(moved: int, born: int, touched: bool) -> str:
         return f"${next(numbers)}::text::jsonb"
 
     if moved:
+        sent = given(_MOVED, moved)
+        among = f"AND runs.id = ANY(${next(numbers)}::text[])" if moved > 1 else ""
         parts["moved"] = f"""
             UPDATE runs SET {_copied(rows.RUN_CHANGES[1:], "given")}
-              FROM ({given(_MOVED, moved)}) AS given
-             WHERE runs.id = given.id AND runs.version = given.seen
+              FROM ({sent}) AS given
+             WHERE runs.id = given.id AND runs.version = given.seen {among}
             RETURNING runs.id, runs.version, steps, facts"""
         winners.append("SELECT * FROM moved")
     if born:
@@ -108,10 +110,10 @@ def _copied(columns: Sequence[str], source: str) -> str:
 
 
 _PLAN_ONCE: Final = "SET plan_cache_mode = force_generic_plan;" + "".join(
-    f"SET enable_{way} = off;" for way in ("seqscan", "bitmapscan", "hashjoin", "mergejoin")
+    f"SET enable_{way} = off;" for way in ("seqscan", "bitmapscan", "nestloop", "mergejoin", "sort")
 )
 """A plan made while the tables were small must still use their keys once they have grown."""
-_WAITING: Final = "SELECT 1 FROM guards WHERE name = ANY($1::text[]) AND slot IS NULL LIMIT 1"
+_GRANT_LOCK: Final = f"SELECT pg_advisory_xact_lock({0x64757265})"
 _LOCK: Final = "SELECT 1 FROM runs WHERE id = $1 FOR UPDATE"
 
 
@@ -134,25 +136,26 @@ class PostgresWriter(Writer):
         born = [(*rows.run_row(one.run, one.due_at), one.guessed) for one in new]
         touched = any(one.steps for one in changes)
         statement = _statement(min(len(old), 2), min(len(new), 2), touched)
-        values = *_parameters(old, moved), *_parameters(new, born)
-        return {row[0] for row in await self._fetch(statement, *values)}
+        among = [[one.run.id for one in old]] if len(old) > 1 else []
+        values = *_parameters(old, moved), *among, *_parameters(new, born)
+        return {row[0] for row in await self._call("fetch", statement, *values)}
 
-    async def any_waits(self, keys: Collection[str]) -> bool:
-        return bool(await self._fetch(_WAITING, [safe_text(key) for key in keys]))
+    def _granting(self) -> AbstractAsyncContextManager[None]:
+        return self._transaction(_GRANT_LOCK)
 
     @asynccontextmanager
     async def locking(self, run_id: str) -> AsyncIterator[None]:
         async with self._transaction():
-            await self._fetch(_LOCK, safe_text(run_id))
+            await self._call("fetch", _LOCK, safe_text(run_id))
             yield
 
     @asynccontextmanager
-    async def _transaction(self) -> AsyncIterator[None]:
+    async def _transaction(self, first: str = "") -> AsyncIterator[None]:
         """Joins one that is open. Closing the connection rolls it back."""
         if self._driver and self._driver.is_in_transaction():
             yield
             return
-        await self._fetch("BEGIN")
+        await self._call("execute", f"BEGIN; {first}")
         try:
             yield
             await self._driver.execute("COMMIT")
@@ -160,9 +163,13 @@ class PostgresWriter(Writer):
             await self.close()
             raise
 
-    async def _fetch(self, statement: str, *values: Any) -> Any:
+    async def _fetch_many(self, statement: str, values: list[rows.Row]) -> list[Any]:
+        return list(await self._call("fetchmany", statement, values))
+
+    async def _call(self, method: str, *arguments: Any) -> Any:
+        """A connection on which anything went wrong is not used again."""
         try:
-            return await (self._driver or await self._connect()).fetch(statement, *values)
+            return await getattr(self._driver or await self._connect(), method)(*arguments)
         except BaseException:
             await self.close()
             raise

@@ -7,13 +7,13 @@ thread would have to win the interpreter back after every row.
 import asyncio
 import sqlite3
 import time
-from collections.abc import Collection, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Final
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import Any, Final
 
 from dure.store import rows
 from dure.store.commits import Change
-from dure.store.db import SQLITE_BUSY_S, Store, safe_text, tune_sqlite
+from dure.store.db import SQLITE_BUSY_S, Store, tune_sqlite
 from dure.store.writer import Writer
 
 
@@ -30,7 +30,6 @@ _TOUCHED: Final = f"{_insert('steps', rows.STEP_COLUMNS)} ON CONFLICT DO UPDATE 
 _REMEMBERING: Final = (
     "SELECT 1 FROM notes WHERE principal = ? AND user = ? AND conversation_id = '' LIMIT 1"
 )
-_WAITING: Final = "SELECT 1 FROM guards WHERE name = ? AND slot IS NULL LIMIT 1"
 _POLL_S: Final = 0.001
 
 
@@ -46,9 +45,7 @@ class SqliteWriter(Writer):
         db = self._db
         if not changes:
             return set()
-        if not self._begin():
-            await self._wait_to_begin()
-        with db:
+        async with self._transaction():
             won = [change for change in changes if self._write_run(change)]
             entries = [(one.run.id, one.run.seq, one.journal_entry) for one in won if one.facts]
             db.executemany(_FACTS, entries)
@@ -87,8 +84,18 @@ class SqliteWriter(Writer):
         changed = rows.run_changes(change.run, change.due_at)
         return self._db.execute(_MOVED, (*changed, change.seen)).rowcount
 
-    async def any_waits(self, keys: Collection[str]) -> bool:
-        return any(self._db.execute(_WAITING, (safe_text(key),)).fetchall() for key in keys)
+    @asynccontextmanager
+    async def _transaction(self) -> AsyncIterator[None]:
+        if not self._begin():
+            await self._wait_to_begin()
+        with self._db:
+            yield
+
+    def _granting(self) -> AbstractAsyncContextManager[None]:
+        return self._transaction()
+
+    async def _fetch_many(self, statement: str, values: list[rows.Row]) -> list[Any]:
+        return [row for some in values for row in self._db.execute(statement, some)]
 
     async def close(self) -> None:
         self._db.close()

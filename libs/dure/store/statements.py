@@ -3,7 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final, TypeVar
 
-from sqlalchemy import ColumnElement, Delete, Table, TextClause, Update, bindparam, or_, text
+from sqlalchemy import (
+    ColumnElement,
+    Delete,
+    Select,
+    Table,
+    TextClause,
+    Update,
+    bindparam,
+    or_,
+    text,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from dure.events.views import RunStatus, Status
@@ -12,7 +22,7 @@ from dure.store.tables import runs, steps
 
 T = TypeVar("T")
 Condition = ColumnElement[bool]
-Statement = TextClause | Update | Delete
+Statement = TextClause | Select[Any] | Update | Delete
 Write = tuple[Statement, list[dict[str, Any]]]
 """A statement, and the values to run it with."""
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Final
 
-from dure.store import guards, notes, rows
+from dure.store import granting, guards, notes, rows
 from dure.store.commits import Change
 from dure.store.db import Store, safe_text
 from dure.store.statements import Statement, Write, insert_into
@@ -33,8 +33,21 @@ class Writer(ABC):
     def locking(self, run_id: str) -> AbstractAsyncContextManager[None]:
         """No other executor changes the run meanwhile. A commit inside it holds once it is left."""
 
+    async def grant(self, keys: Collection[str]) -> list[guards.Grant]:
+        if not (names := await granting.wanted(self._execute, keys)):
+            return []
+        async with self._granting():
+            return await granting.grant(self._execute, names)
+
     @abstractmethod
-    async def any_waits(self, keys: Collection[str]) -> bool: ...
+    def _granting(self) -> AbstractAsyncContextManager[None]:
+        """A transaction, during which no other executor grants keys."""
+
+    async def _execute(self, statement: Statement, given: Sequence[dict[str, Any]]) -> list[Any]:
+        return await self._fetch_many(*self._for_driver(statement, given)) if given else []
+
+    @abstractmethod
+    async def _fetch_many(self, statement: str, values: list[rows.Row]) -> list[Any]: ...
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -55,10 +68,11 @@ class Writer(ABC):
         self, statement: Statement, given: Sequence[dict[str, Any]]
     ) -> tuple[str, list[rows.Row]]:
         if statement not in self._compiled:
-            self._compiled[statement] = statement.compile(self._store.engine.sync_engine)
-        compiled = self._compiled[statement]
-        values = ([row[name] for name in compiled.positiontup] for row in given)
-        return compiled.string, [
+            compiled: Any = statement.compile(self._store.engine.sync_engine)
+            self._compiled[statement] = compiled.string, compiled.positiontup, compiled.params
+        text, names, constants = self._compiled[statement]
+        values = ([row[n] if n in row else constants[n] for n in names] for row in given)
+        return text, [
             tuple(safe_text(value) if isinstance(value, str) else value for value in row)
             for row in values
         ]

@@ -29,7 +29,7 @@ from dure.executor.outages import outages_tolerated
 from dure.executor.sending import Sender
 from dure.runs.state import Holding, Run
 from dure.runs.view import view
-from dure.store import guards
+from dure.store import granting, guards
 from dure.store.commits import Change
 from dure.store.db import Store
 from dure.store.postgres_writer import PostgresWriter
@@ -142,8 +142,11 @@ class Engine:
         if self.keys:
             names, self.keys = self.keys, set()
             async with outages_tolerated("grant keys"):
-                if await self.writer.any_waits(names):
-                    await self.pass_on(await guards.grant(self._store, names))
+                grants = await self.writer.grant(names)
+                if sum(not one.denied for one in grants) >= granting.FRONT // 2:
+                    self.keys |= names  # There may be room for those behind them.
+                    self.wake()
+                await self.pass_on(grants)
 
     async def pass_on(self, grants: Sequence[guards.Grant]) -> None:
         signals = [
