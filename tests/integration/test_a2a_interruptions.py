@@ -4,10 +4,13 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import pytest
+from msgspec.structs import replace
 from starlette.responses import Response
 
+from dure.bus import open_bus
 from dure.events.errors import Unavailable
-from dure.sdk import Agent, OutcomeUnknown, agent
+from dure.hosting import Host
+from dure.sdk import Agent, Fail, OutcomeUnknown, agent
 from dure.sdk.testing import run_agent
 from dure.worker.a2a.access import Access
 from dure.worker.a2a.agent import Remote
@@ -126,3 +129,40 @@ async def test_a_forgotten_task_stays_unknown_for_the_next_worker():
         with pytest.raises(OutcomeUnknown):
             await run_agent(caller, "end completed", checkpoint=tasks[0].checkpoint)
         assert not door.script.tasks
+
+
+@pytest.mark.parametrize("ending", ["failed", "rejected", "HTTP 500", "not authorized"])
+async def test_a_worker_lost_before_it_reports_a_failure_leads_to_no_second_task(dure, ending):
+    async with remote() as (door, caller, _):
+        lost = []
+
+        async def stalls_once(task):
+            try:
+                return await caller.handler(task)
+            except Fail:
+                if lost:
+                    raise
+                lost.append(len(door.script.tasks))
+                await asyncio.Event().wait()
+
+        stalling = Agent(caller.card, stalls_once, resumable=True)
+        text = "auth now" if ending == "not authorized" else f"end {ending}"
+        door.refusal = Response(status_code=500) if ending == "HTTP 500" else None
+        async with open_bus(replace(dure.settings, drain_s=0.01)) as bus, Host(bus) as host:
+            await host.add(stalling)
+            run = await start(
+                dure, {"id": "a", "agent": "remote", "input": text, "on_failure": "abort"}
+            )
+            if ending == "not authorized":
+                await run.wait()
+                await run.answer("no")
+            await until(lambda: lost)
+        calls = door.calls
+        await dure.host(stalling)
+        view = await run.wait()
+        assert (view.status, door.calls) == ("failed", calls)
+        assert ending in view.error
+
+        door.refusal = None
+        await run.retry()
+        await until(lambda: len(door.script.tasks) == lost[0] + 1)

@@ -114,6 +114,8 @@ class StepRequest(Message, frozen=True):
     depth: int = 0
     visited: tuple[str, ...] | None = None
     """In the network pattern: the agents this work has passed through."""
+    interrupted: bool = False
+    """The previous attempt was lost, stopped or put off before it reported an outcome."""
 
     @property
     def id(self) -> str:

@@ -77,6 +77,7 @@ def build(
         peers=delegation.peers(d, step, card),
         depth=step.depth,
         visited=delegation.visited(run, step) if spec.network else None,
+        interrupted=retried in ("lost", "timeout", "later"),
     )
 
 

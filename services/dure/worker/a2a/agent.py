@@ -18,6 +18,7 @@ from dure.a2a import text_of
 from dure.bus.lifecycle import background, end_tasks, wait_until
 from dure.events.base import Message
 from dure.events.errors import Unavailable
+from dure.events.values import excerpt
 from dure.sdk import Ask, Fail, OutcomeUnknown, Output, RetryLater, Task
 from dure.telemetry.spans import current_traceparent
 from dure.worker.a2a import parts
@@ -34,6 +35,8 @@ _FIRST_POLL_S: Final = 0.05
 _CANCEL_S: Final = 4.0
 _NAMING_S: Final = 10.0
 """How long a withdrawn step waits for the id of the task that it must cancel."""
+_FAILURE_CHARS: Final = 4_000
+_NOT_AUTHORIZED: Final = "The agent was not authorized."
 
 
 class Saved(Message, frozen=True):
@@ -45,6 +48,8 @@ class Saved(Message, frozen=True):
     asked: str = ""
     """The mark of the question that `message_id` answers."""
     fields: tuple[str, ...] = ()
+    failure: str = ""
+    """How the work ended, for the next worker to report should this one be lost first."""
 
 
 @dataclass
@@ -112,6 +117,8 @@ class _Turn:
         if self._task.withdrawn:
             await self._cancel()
             return Output()
+        if self._saved.failure and self._task.step.interrupted and not self._may_repeat:
+            raise Fail(self._saved.failure)
         try:
             await (self._resume() if self._saved.task_id else self._start())
             await self._watch()
@@ -125,6 +132,10 @@ class _Turn:
     async def _save(self, saved: Saved) -> None:
         self._saved = saved
         await self._task.save(msgspec.to_builtins(saved))
+
+    async def _save_failure(self, text: str) -> None:
+        """Lets go of the task, so that a retry is another one."""
+        await self._save(Saved(failure=excerpt(text, _FAILURE_CHARS)))
 
     async def _start(self) -> None:
         task, remote = self._task, self._remote
@@ -145,8 +156,10 @@ class _Turn:
                 return
             if trouble.kind == "lost" and not remote.repeatable:
                 raise OutcomeUnknown(f"{trouble.text} It may or may not have started.") from None
-            if trouble.kind != "lost" and not self._tracked.task.id:
+            if trouble.kind == "unsent":
                 await self._save(Saved())
+            elif trouble.kind != "lost" and not self._tracked.task.id:
+                await self._save_failure(self._scrub(trouble.text))
             self._give_up(error)
 
     async def _open(self, content: list[a2a.Part]) -> None:
@@ -182,8 +195,8 @@ class _Turn:
             return
         if saved.fields == (AUTHORIZED.name,) and values.get(AUTHORIZED.name) is False:
             await self._cancel()
-            await self._save(Saved())
-            raise Fail("The agent was not authorized.")
+            await self._save_failure(_NOT_AUTHORIZED)
+            raise Fail(_NOT_AUTHORIZED)
         try:
             await self._send(parts.answering(values))
         except a2a.InvalidParamsError as error:
@@ -317,10 +330,10 @@ class _Turn:
             )
         if state == State.TASK_STATE_CANCELED and remote.id == self._inherited:
             self._doubt(f"The agent's task {remote.id} was canceled part of the way through.")
-        await self._save(Saved())  # Another attempt is then another task.
         word = State.Name(state).removeprefix("TASK_STATE_").lower()
         reason = self._scrub(text_of(remote.status.message.parts)) or "It gave no reason."
         text = f"The agent's task {remote.id} ended as {word}: {reason}"
+        await self._save_failure(text)
         again = state == State.TASK_STATE_FAILED and self._remote.repeatable
         raise (Unavailable if again else Fail)(text)
 
