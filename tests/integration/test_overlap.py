@@ -1,15 +1,18 @@
 """The executor decides, reads and commits at the same time, and keeps its promises."""
 
 import asyncio
+import time
 
 from msgspec.structs import replace
 
 from dure.events.base import encode
 from dure.events.commands import run_id_for
-from dure.events.facts import RunBegan
+from dure.events.facts import RunBegan, StepAcknowledged
+from dure.hosting.outbox import Outbox
 from dure.sdk import agent
+from dure.store.sqlite_writer import SqliteWriter
 from tests.support.memory import memory_server
-from tests.support.plans import facts, start
+from tests.support.plans import facts, finish, start
 from tests.support.stack import Stack
 from tests.support.waiting import until
 
@@ -110,3 +113,81 @@ async def test_a_long_queue_fills_every_slot_and_no_more(database):
         run = await start(stack, *steps, answer="done")
         assert (await run.result()).status == "completed"
         assert peak == slots
+
+
+async def test_steps_that_wait_for_a_scope_leave_their_agents_slots_to_others(database):
+    done = asyncio.Event()
+
+    @agent(repeatable=True, concurrency=100)
+    async def limited(task):
+        if task.input == "unscoped":
+            done.set()
+        await done.wait()
+
+    async with Stack(database, "executor", "hub") as stack:
+        await stack.host(limited)
+        step = {"agent": "limited", "scope": "one", "after": []}
+        scoped = await start(stack, *(step | {"id": f"s{n}"} for n in range(70)), answer="done")
+        await finish(stack, {"id": "a", "agent": "limited", "input": "unscoped"})
+        assert (await scoped.result()).status == "completed"
+
+
+class Commits:
+    """The executor's commits, which fail as in an outage while `failing` is set."""
+
+    def __init__(self, monkeypatch):
+        self.failing, self.failed, commit = False, 0, SqliteWriter.commit
+
+        async def unless_failing(writer, changes):
+            if self.failing:
+                self.failed += 1
+                raise ConnectionResetError
+            return await commit(writer, changes)
+
+        monkeypatch.setattr(SqliteWriter, "commit", unless_failing)
+
+    async def fail_twice(self):
+        self.failing, enough = True, self.failed + 2
+        await until(lambda: self.failed >= enough)
+
+
+async def test_an_outage_does_not_reorder_a_conversation(settings, monkeypatch):
+    commits = Commits(monkeypatch)
+    async with Stack(settings, "executor", "hub") as stack:
+        await stack.host(echo)
+        commits.failing, sent = True, []
+        for text in ("first", "second"):
+            saying = stack.client.submit(text, plan=ECHO, conversation_id="c")
+            sent.append(asyncio.create_task(saying))
+            await commits.fail_twice()
+        commits.failing = False
+        first, second = [await (await one).result() for one in sent]
+        assert first.created_at < second.created_at and first.ended_at < second.ended_at
+
+
+async def test_a_claim_that_waited_out_an_outage_dates_from_its_end(settings, monkeypatch):
+    commits = Commits(monkeypatch)
+    monkeypatch.setattr("dure.executor.engine._STALL_S", 0.1)
+    report, flush = asyncio.Event(), Outbox.flush
+
+    async def late(outbox):
+        await report.wait()
+        await flush(outbox)
+
+    @agent
+    async def pay(task):
+        return "paid"
+
+    monkeypatch.setattr(Outbox, "flush", late)
+    async with Stack(settings, "executor", "hub") as stack:
+        await stack.host(pay, echo)
+        run = await start(stack, {"id": "a", "agent": "pay"})
+        commits.failing = True
+        other = asyncio.create_task(stack.client.submit(plan=ECHO))
+        await commits.fail_twice()
+        report.set()
+        await commits.fail_twice()
+        commits.failing, over_at = False, time.time()
+        await (await other).result()
+        assert (await run.result()).answer == "paid"
+        assert (await facts(run, StepAcknowledged))[0].at > over_at - 0.1

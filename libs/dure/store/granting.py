@@ -1,6 +1,6 @@
 """Gives free keys to those that have waited longest."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from itertools import count
 from typing import Any, Final, NamedTuple
 
@@ -13,8 +13,8 @@ from dure.store.tables import guards
 Execute = Callable[[Statement, Sequence[dict[str, Any]]], Awaitable[list[Any]]]
 """Runs a statement once for each set of values, and returns the rows of all."""
 
-FRONT: Final = 64
-"""The waiters tried for one key. Those at the very front may lack another of their keys."""
+_LOOK_AHEAD: Final = 32
+"""Waiters tried beyond a key's free slots, as those in front may lack another of their keys."""
 
 
 class Waiter(NamedTuple):
@@ -35,26 +35,33 @@ _SIBLING: Final = guards.alias()
 _KEYS: Final = select(func.count()).where(
     _SIBLING.c.run_id == guards.c.run_id, _SIBLING.c.step == guards.c.step
 )
-_WANTED: Final = select(guards.c.name).where(_NAMED, WAITS).limit(1)
+_HOLDERS: Final = select(func.count()).where(
+    _SIBLING.c.name == bindparam("key"), _SIBLING.c.slot >= 0
+)
+_FREE: Final = (
+    select(guards.c.name, guards.c.capacity - _HOLDERS.scalar_subquery())
+    .where(_NAMED, WAITS)
+    .limit(1)
+)
 _QUEUE: Final = (
     select(*_COLUMNS, _KEYS.scalar_subquery())
     .where(_NAMED, WAITS)
     .order_by(guards.c.since, guards.c.ticket)
-    .limit(FRONT)
+    .limit(bindparam("front", 0))
 )
 _OF_HOLDER: Final = select(*_COLUMNS).where(*HOLDER)
 _TAKEN: Final = select(guards.c.name, guards.c.slot).where(_NAMED, guards.c.slot >= 0)
 _GIVE: Final = update(guards).where(*ROW).values(slot=bindparam("free"))
 
 
-async def wanted(execute: Execute, names: Collection[str]) -> list[str]:
-    """Those that anybody waits for."""
-    return [row[0] for row in await execute(_WANTED, [{"key": name} for name in names])]
+async def wanted(execute: Execute, names: Collection[str]) -> dict[str, int]:
+    """How many slots are free, for each of these keys that anybody waits for."""
+    return {row[0]: max(row[1], 0) for row in await execute(_FREE, [{"key": n} for n in names])}
 
 
-async def grant(execute: Execute, names: Collection[str]) -> list[Grant]:
+async def grant(execute: Execute, free: Mapping[str, int]) -> list[Grant]:
     """Gives each waiter all of its keys, or none. Only one may run at a time."""
-    wishes = await _wishes(execute, names)
+    wishes = await _wishes(execute, free)
     taken: dict[str, set[int]] = {key.name: set() for keys in wishes for key in keys}
     for name, slot in await execute(_TAKEN, [{"key": name} for name in taken]):
         taken[name].add(slot)
@@ -63,10 +70,11 @@ async def grant(execute: Execute, names: Collection[str]) -> list[Grant]:
     return grants
 
 
-async def _wishes(execute: Execute, names: Collection[str]) -> list[list[Waiter]]:
+async def _wishes(execute: Execute, free: Mapping[str, int]) -> list[list[Waiter]]:
     """For the first waiters of these keys, oldest first, all the rows that each waits with."""
     wishes: dict[tuple[str, str], list[Waiter]] = {}
-    for *row, keys in await execute(_QUEUE, [{"key": name} for name in names]):
+    fronts = [{"key": name, "front": slots + _LOOK_AHEAD} for name, slots in free.items()]
+    for *row, keys in await execute(_QUEUE, fronts):
         wishes[row[0], row[1]] = [Waiter(*row)] if keys == 1 else []
     several = [{"run": run, "holder": step} for (run, step), rows in wishes.items() if not rows]
     for one in map(Waiter._make, await execute(_OF_HOLDER, several)):

@@ -34,10 +34,10 @@ class Writer(ABC):
         """No other executor changes the run meanwhile. A commit inside it holds once it is left."""
 
     async def grant(self, keys: Collection[str]) -> list[guards.Grant]:
-        if not (names := await granting.wanted(self._execute, keys)):
+        if not (free := await granting.wanted(self._execute, keys)):
             return []
         async with self._granting():
-            return await granting.grant(self._execute, names)
+            return await granting.grant(self._execute, free)
 
     @abstractmethod
     def _granting(self) -> AbstractAsyncContextManager[None]:

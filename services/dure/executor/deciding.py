@@ -1,6 +1,7 @@
 """Decides runs as their messages come. One that must read something first holds up no other."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 
@@ -21,7 +22,10 @@ from dure.runs.apply import replay
 from dure.store.commits import Change
 from dure.store.db import Store
 from dure.store.runs import facts_of, read_journals
+from dure.store.statements import batches
 from dure.store.tables import runs
+
+log = logging.getLogger(__name__)
 
 
 class Share:
@@ -45,11 +49,6 @@ class Share:
         return not (self.entry or self.lacking) and (
             first.again or type(first.input) is not Submitted
         )
-
-    @property
-    def joins_conversation(self) -> bool:
-        first = self.items[0].input
-        return type(first) is Submitted and first.submission.conversation_id is not None
 
     def doubt(self) -> None:
         """Forgets what was decided, so that the run is loaded and decided again."""
@@ -79,7 +78,7 @@ class Decider:
         """A conversation's messages all queue with those that read, so that none overtakes."""
         now, behind = time.time(), self._catalog.behind
         for share in shares:
-            if behind or share.unseen or share.joins_conversation or not self._try(share, now):
+            if behind or share.unseen or share.items[0].said_at or not self._try(share, now):
                 self._reading.append(share)
                 self.wake()
             else:
@@ -123,19 +122,19 @@ class Decider:
                         share.doubt()
                     if is_outage(error):
                         raise
+                    log.warning("Deciding %d runs one by one, after %r", len(shares), error)
                 return
 
     async def load(self, shares: list[Share]) -> None:
         # A message may name anything, even text that the database would refuse.
         named = {share.run_id: share for share in shares if SAFE_TOKEN.fullmatch(share.run_id)}
-        if not named:
-            return
-        async with self._store.read() as connection:
-            stored = select(runs.c.id, runs.c.due_at).where(runs.c.id.in_(named))
-            due = await connection.execute(stored)
-            journals = await read_journals(connection, named)
-        for run_id, at in due:
-            named[run_id].entry = Entry(replay(facts_of(journals[run_id])), at, reloaded=True)
+        for some in batches(list(named)):
+            async with self._store.read() as connection:
+                stored = select(runs.c.id, runs.c.due_at).where(runs.c.id.in_(some))
+                due = await connection.execute(stored)
+                journals = await read_journals(connection, some)
+            for run_id, at in due:
+                named[run_id].entry = Entry(replay(facts_of(journals[run_id])), at, reloaded=True)
 
     async def decide(self, shares: list[Share]) -> None:
         now = time.time()
@@ -154,6 +153,7 @@ class Decider:
             d = share.decision
         else:
             run = share.entry.run if share.entry else None
+            now = now if run else share.items[0].said_at or now
             inputs = [item.input for item in share.items]
             d = share.decision = Decision(share.run_id, run, inputs, self._world, now)
             d.resend = d.announce = any(item.again for item in share.items)

@@ -29,7 +29,7 @@ from dure.executor.outages import outages_tolerated
 from dure.executor.sending import Sender
 from dure.runs.state import Holding, Run
 from dure.runs.view import view
-from dure.store import granting, guards
+from dure.store import guards
 from dure.store.commits import Change
 from dure.store.db import Store
 from dure.store.postgres_writer import PostgresWriter
@@ -105,16 +105,17 @@ class Engine:
                 await self._tidy_up()
 
     async def _process(self, shares: list[Share]) -> None:
-        started_at = time.monotonic()
+        started_at, fresh = time.monotonic(), time.time() - _STALL_S
+        # A step's time limit runs from its claim, which must not date from before a stall.
+        claims = (share for share in shares if share.change and share.decision.verdicts)
+        if stale := [share for share in claims if share.decision.now < fresh]:
+            await self._decide_again(stale)
         while True:
             async with outages_tolerated("commit", self.calm):
                 await self._commit(shares)
                 break
             # Any of it may have been committed, so what is in memory proves nothing.
-            for share in shares:
-                self.cache.drop(share.run_id)
-                share.doubt()
-            await self._decider.decide_patiently(shares)
+            await self._decide_again(shares)
         self.inbox.release([share.run_id for share in shares])
         for share in shares if self._unreviewed else ():
             if agents := self._unreviewed.pop(share.run_id, None):
@@ -122,6 +123,12 @@ class Engine:
         self.inbox.finish([item for share in shares for item in share.items])
         if time.monotonic() - started_at > _STALL_S:
             self.calm()
+
+    async def _decide_again(self, shares: list[Share]) -> None:
+        for share in shares:
+            self.cache.drop(share.run_id)
+            share.doubt()
+        await self._decider.decide_patiently(shares)
 
     async def _commit(self, shares: list[Share]) -> None:
         won = await self._committer.commit(shares)
@@ -132,7 +139,8 @@ class Engine:
                 await self._send(await self._committer.catch_up(share.run_id, share.items))
 
     async def _tidy_up(self) -> None:
-        while letters := self.inbox.unreadable:
+        if letters := self.inbox.unreadable:
+            self.wake()  # One between two commits, so that a flood of them holds up nothing.
             async with outages_tolerated("set a message aside"):
                 await dead_letters.set_aside(self._store, self.sender, letters[0])
                 self.inbox.finish([letters.pop(0)])
@@ -142,11 +150,7 @@ class Engine:
         if self.keys:
             names, self.keys = self.keys, set()
             async with outages_tolerated("grant keys"):
-                grants = await self.writer.grant(names)
-                if sum(not one.denied for one in grants) >= granting.FRONT // 2:
-                    self.keys |= names  # There may be room for those behind them.
-                    self.wake()
-                await self.pass_on(grants)
+                await self.pass_on(await self.writer.grant(names))
 
     async def pass_on(self, grants: Sequence[guards.Grant]) -> None:
         signals = [

@@ -29,6 +29,8 @@ class Item(msgspec.Struct, gc=False):
     again: bool = False
     """Whoever took it before may have committed it and died before sending anything."""
     reply: asyncio.Future[RunView] | None = None
+    said_at: float | None = None
+    """When a message to a conversation arrived. That is its place, however late it is decided."""
 
 
 class Unreadable(msgspec.Struct):

@@ -1,5 +1,6 @@
 """Reads the bus's messages into the inbox."""
 
+import time
 from typing import Any, Final
 
 import msgspec
@@ -65,7 +66,8 @@ def from_submitter(inbox: Inbox, message: Msg, lane: int) -> None:
     run_id = run_id_for(principal, submission.id or _place(message))
     trace = new_trace(message.headers.get("traceparent") if message.headers else None)
     submitted = Submitted(principal, submission, lane, *trace)
-    inbox.deliver(source, [Item(run_id, submitted, source, redelivered(message))])
+    said_at = time.time() if submission.conversation_id else None
+    inbox.deliver(source, [Item(run_id, submitted, source, redelivered(message), said_at=said_at)])
 
 
 def submitter(subject: str) -> str:
