@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 from msgspec.structs import replace
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from dure.bus import open_bus
 from dure.events.errors import Unavailable
@@ -42,10 +42,10 @@ class Door:
 
 
 @asynccontextmanager
-async def remote(streaming=True, repeatable=False):
+async def remote(streaming=True, repeatable=False, **options):
     """Yields the door, the agent, and the tasks that its handler has been given."""
     async with serving(lambda url: Door(url, streaming)) as door:
-        spec, tasks = A2ASpec(url=door.url, poll_s=0.05), []
+        spec, tasks = A2ASpec(url=door.url, poll_s=0.05, **options), []
         access = Access(spec)
         card = parse_card(await access.fetch_card(door.url), None)
 
@@ -112,6 +112,36 @@ async def test_a_running_task_that_can_no_longer_be_read_has_an_unknown_outcome(
         await until(lambda: door.calls > 1)
         door.refusal = Response(status_code=401)
         with pytest.raises(OutcomeUnknown, match=r"HTTP 401.*may be running"):
+            await running
+
+
+GARBAGE = {
+    "page": HTMLResponse("<h1>Back in a moment</h1>"),
+    "not found": HTMLResponse("<h1>No such route</h1>", 404),
+    "other JSON": JSONResponse({"status": "starting"}),
+}
+
+
+@pytest.mark.parametrize("repeatable", [True, False])
+@pytest.mark.parametrize("garbage", GARBAGE)
+async def test_passing_garbage_in_reply_to_a_poll_is_ridden_out(garbage, repeatable):
+    async with remote(False, repeatable) as (door, caller, _):
+        running = asyncio.create_task(run_agent(caller, "hold"))
+        await until(lambda: door.calls > 1)
+        door.refusal, calls = GARBAGE[garbage], door.calls
+        await until(lambda: door.calls > calls + 1 or running.done())
+        door.refusal = None
+        door.script.released.set()
+        assert ((await running).output, len(door.script.tasks)) == ("Released", 1)
+
+
+@pytest.mark.parametrize(("repeatable", "error"), [(True, Fail), (False, OutcomeUnknown)])
+async def test_lasting_garbage_in_reply_to_a_poll_ends_the_wait(repeatable, error):
+    async with remote(False, repeatable, unreachable_s=0.2) as (door, caller, _):
+        running = asyncio.create_task(run_agent(caller, "hold"))
+        await until(lambda: door.calls > 1)
+        door.refusal = GARBAGE["page"]
+        with pytest.raises(error, match="not valid A2A"):
             await running
 
 

@@ -274,9 +274,10 @@ class _Turn:
                 await self._vanished()
             except CALL_ERRORS as error:
                 trouble = trouble_of(error)
-                if trouble.kind == "final" and self._remote.repeatable:
-                    self._give_up(error)
-                if trouble.kind == "final" or time.monotonic() - since > spec.unreachable_s:
+                refused = trouble.kind == "final" and not trouble.garbled
+                if refused or time.monotonic() - since > spec.unreachable_s:
+                    if trouble.kind == "final" and self._remote.repeatable:
+                        self._give_up(error)
                     self._doubt(
                         f"{self._scrub(trouble.text)} Its task {request.id} may be running."
                     )

@@ -35,6 +35,8 @@ class Trouble:
     kind: Literal["unsent", "lost", "error", "final"]
     text: str
     retry_after_s: float | None = None
+    garbled: bool = False
+    """The reply is not A2A, so it may be that of a proxy and not the agent's last word."""
 
 
 def trouble_of(error: BaseException) -> Trouble:
@@ -51,7 +53,7 @@ def trouble_of(error: BaseException) -> Trouble:
     if isinstance(error, A2AError) and not isinstance(error, A2AClientError):
         kind: Literal["error", "final"] = "error" if isinstance(error, InternalError) else "final"
         return Trouble(kind, f"The agent answered with {type(error).__name__}: {detail}.")
-    return Trouble("final", f"The agent's reply is not valid A2A: {detail}.")
+    return Trouble("final", f"The agent's reply is not valid A2A: {detail}.", garbled=True)
 
 
 def _of_status(response: httpx.Response) -> Trouble:
@@ -63,4 +65,4 @@ def _of_status(response: httpx.Response) -> Trouble:
         return Trouble("final", f"{text} Check `a2a.token` or `a2a.headers` in its definition.")
     if status in (408, 502, 504):
         return Trouble("lost", text)
-    return Trouble("error" if status >= 500 else "final", text)
+    return Trouble("error", text) if status >= 500 else Trouble("final", text, garbled=True)
