@@ -75,6 +75,63 @@ async def test_a_retry_does_not_start_a_fallback_again_that_was_at_work(dure, ch
     assert len(calls) == (2 if choice == "retry" else 1)
 
 
+CHECKED = {"check": {"pattern": "paid|by hand"}}
+
+
+@pytest.mark.parametrize("resumable", [True, False])
+@pytest.mark.parametrize(
+    ("step", "name"),
+    [
+        ({"agent": "pay"}, "a"),
+        ({"agent": "pay", "for_each": [1]}, "a[0]"),
+        ({"agent": "broken", "fallback": "pay"}, "a>1"),
+    ],
+    ids=["planned", "item", "fallback"],
+)
+async def test_what_is_resolved_as_done_after_the_end_is_checked_by_a_retry(
+    dure, step, name, resumable
+):
+    run, calls = await canceled_at_work(dure, step | CHECKED, resumable=resumable)
+    await run.resolve(name, "done", "by hand")
+    with pytest.raises(DureError, match="is not unknown"):
+        await run.resolve(name, "retry")
+    await run.retry()
+    view = await run.wait()
+    assert (view.status, statuses(view)[name], len(calls)) == ("completed", "verified", 1)
+    assert "by hand" in view.answer
+
+
+async def test_an_operators_output_that_fails_the_check_is_not_used(dure):
+    run, calls = await canceled_at_work(dure, {"agent": "pay"} | CHECKED)
+    await run.resolve("a", "done", "who knows")
+    await run.retry()
+    view = await run.wait()
+    assert (len(calls), [question.kind for question in view.questions]) == (1, ["approval"])
+
+
+@pytest.mark.parametrize("ended", [True, False])
+async def test_a_check_that_was_canceled_starts_over_with_the_operators_output(dure, ended):
+    seen = []
+
+    @agent(repeatable=True)
+    async def judge(task):
+        seen.append(task.data["output"])
+        if len(seen) == 1:
+            await asyncio.Event().wait()
+        return {"passed": True, "evidence": "It is in the ledger."}
+
+    await dure.host(judge)
+    run = await start(dure, {"id": "a", "agent": "spare", "check": {"verifier": "judge"}})
+    await until(lambda: seen)
+    await run.cancel()
+    if not ended:
+        await run.retry()
+    await run.resolve("a", "done", "by hand")
+    if ended:
+        await run.retry()
+    assert ((await run.wait()).answer, seen) == ("by hand", ["done again", "by hand"])
+
+
 async def test_a_retry_from_a_step_does_not_replace_an_item_with_an_unknown_outcome(dure):
     @agent
     async def send(task):

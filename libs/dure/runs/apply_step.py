@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from dure.events import facts as f
+from dure.events.subjects import OPERATOR
 from dure.events.values import APPROVED, Usage
 from dure.events.views import Status
 from dure.runs import graph
@@ -108,6 +109,9 @@ def _done(run: Run, step: Step, fact: f.StepDone) -> None:
     _hear(step)
     step.result, step.error, step.held, step.text = fact.result, None, None, ""
     step.interrupted = False
+    if step.check and fact.source == OPERATOR:
+        graph.set_begun(run, step, True)
+        step.resolved = fact
     run.has_files |= bool(fact.result.files)
     run.has_stored |= bool(fact.result.stored)
     if step.role == "approve":
@@ -140,7 +144,7 @@ def _retried(run: Run, step: Step, fact: f.StepRetried) -> None:
     step.retried, step.retries = fact, (*step.retries, fact.cause)
     step.fresh, step.resumed = True, False
     step.result = step.error = step.evidence = step.held = None
-    step.as_dependency = step.summary = None
+    step.as_dependency = step.summary = step.resolved = None
 
 
 def _failed(run: Run, step: Step, fact: f.StepFailed) -> None:

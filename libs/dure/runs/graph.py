@@ -63,4 +63,4 @@ def start_anew(run: Run, step: Step) -> None:
     step.generation += 1
     step.children = []
     step.open_children = step.failed_children = 0
-    step.checkpoint = step.items = step.news_at = step.approved = None
+    step.checkpoint = step.items = step.news_at = step.approved = step.resolved = None

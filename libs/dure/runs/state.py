@@ -90,6 +90,8 @@ class Step(Struct, gc=False):
     result: Result | None = None
     error: str | None = None
     evidence: str | None = None
+    resolved: f.StepDone | None = None
+    """An operator's word that it is done, if it has a check for that result to pass."""
     owner: str | None = None
     usage: Usage | None = None
     turn_usage: Usage | None = None

@@ -31,6 +31,9 @@ def review(d: Decision, step: Step) -> None:
             return
         if not judge.finished:
             return
+        if step.resolved and judge.finished_seq < step.resolved.seq:
+            d.record(f.StepRetried(name, "An operator gave the result to check.", "again"))
+            return
         if not judge.passes:
             failures.fail(d, step, f"It could not be checked: {judge.error}", replace=False)
             return

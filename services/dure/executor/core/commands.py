@@ -107,11 +107,12 @@ def _given_up(run: Run, step: Step) -> list[Step]:
 
 
 def _finisher(run: Run, step: Step) -> Step | None:
-    """The successor that an operator found to be done after the run had ended."""
+    """The successor that an operator found done after the run had ended, or that leads to one."""
     if step.status is not Status.CANCELED or not (successors := _successors(run, step)):
         return None
     last = successors[-1]
-    return last if last.passes and last.result else _finisher(run, last)
+    done = (last.passes and last.result) or doubts.awaits_check(last)
+    return last if done or _finisher(run, last) else None
 
 
 def _refuse_doubtful(d: Decision, steps: list[Step]) -> None:
@@ -128,8 +129,13 @@ def _reopen(d: Decision, step: Step) -> None:
     doubtful, partial = doubts.was_cut_short(step), step.result
     cause: f.Cause = "operator" if doubts.is_cleared(step) else "reopened"
     finisher = _finisher(d.run, step)
+    unchecked = step.resolved if doubts.awaits_check(step) else None
     d.record(f.StepRetried(step.id, "A person asked for a retry.", cause))
-    if finisher:
+    if unchecked:
+        failures.succeed(d, step, unchecked.result, OPERATOR)
+    elif finisher:
+        if not finisher.passes:
+            _reopen(d, finisher)
         d.record(f.StepBlocked(step.id, "successor", successor=finisher.id))
     elif doubtful:
         reason = "It had started when it was canceled, and may have had its effect."

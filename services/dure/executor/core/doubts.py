@@ -24,9 +24,15 @@ def is_cleared(step: Step) -> bool:
     return step.fresh and step.retried is not None and step.retried.cause == "operator"
 
 
+def awaits_check(step: Step) -> bool:
+    """An operator has found it done, but its run ended before that result could be checked."""
+    return step.resolved is not None and step.status is Status.CANCELED
+
+
 def was_cut_short(step: Step) -> bool:
     """It was canceled at work, and has no checkpoint that would tell how far it got."""
-    return step.cut_short and step.status is Status.CANCELED and not is_cleared(step)
+    settled = is_cleared(step) or awaits_check(step)
+    return step.cut_short and step.status is Status.CANCELED and not settled
 
 
 def stopped_midway(run: Run, step: Step) -> tuple[str, ...]:
@@ -43,7 +49,7 @@ def in_doubt(d: Decision, step: Step) -> bool:
     """Whether doing its work from the start needs an operator's word."""
     if step.waits == "operator" or was_cut_short(step):
         return True
-    if step.passes or not step.finished or is_cleared(step):
+    if step.passes or not step.finished or is_cleared(step) or awaits_check(step):
         return False
     return (step.interrupted or step.canceled_with_checkpoint) and not may_repeat(d, step)
 
