@@ -230,6 +230,33 @@ async def test_a_failed_step_has_its_error_printed_once(stack, command, tmp_path
     assert "the disk is full" in json.loads((await command("show", "last", "--json")).out)["answer"]
 
 
+FIRST, GUARDED = "{id: a, agent: shout}", "{id: b, agent: shout, approval: true}"
+
+
+@pytest.mark.parametrize(
+    ("steps", "flags"),
+    [
+        (f"[{GUARDED}]", []),
+        (f"[{FIRST}, {GUARDED}]", []),
+        (f"[{FIRST}, {GUARDED}]\nanswer: '{{{{a.output}}}}'", []),
+        (f"[{FIRST}, {{id: b, agent: shout}}]", ["--approve-plan"]),
+    ],
+    ids=["alone", "after a result", "with an answer", "plan"],
+)
+async def test_a_refused_approval_is_printed_once(stack, command, tmp_path, steps, flags):
+    await stack.host(shout)
+    (tmp_path / "plan.yaml").write_text(f"steps: {steps}")
+    await command("run", tmp_path / "plan.yaml", "hello", *flags)
+    refused = await command("answer", "last", "no")
+    assert (refused.code, (refused.out + refused.err).count("not approved")) == (1, 1)
+
+    with Terminal(stack.settings, "run", tmp_path / "plan.yaml", "hello", *flags) as terminal:
+        await terminal.shows("yes or no")
+        terminal.type("no")
+        assert await terminal.exit_code() == 1
+    assert terminal.text.count("not approved") == 1
+
+
 async def test_the_list_marks_a_run_that_has_no_worker(stack, command):
     await stack.host(shout)
     held = await start(stack, {"id": "a", "agent": "shout", "requires": ["loud"]})

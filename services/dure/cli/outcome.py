@@ -4,9 +4,11 @@ import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from dure.cli.output import Exit, one_line, print_json, say, warn
 from dure.cli.questions import describe
-from dure.events.views import SUCCEEDED, RunStatus, RunView, StepView
+from dure.events.views import SUCCEEDED, RunStatus, RunView, Status, StepView
 
 _NO_REASON = "It was canceled."
 _INPUT_CELLS = 2_000
@@ -36,19 +38,31 @@ def print_outcome(view: RunView, json: bool = False) -> Exit:
             names = ", ".join(one_line(file.name) for file in view.files)
             warn(f"Files: {names}. Save them with `dure show {view.id} --save FOLDER`.")
         if view.status is not RunStatus.COMPLETED:
-            warn(needs(view))
+            warn(needs(replace(view, error=None) if _names_refusals(answer, view) else view))
     return _EXITS.get(view.status, Exit.OK)
 
 
 def answer_of(view: RunView) -> str:
     """A run with no result has its errors for an answer. Those that `needs` gives are left out."""
     answer, error = view.answer or "", view.error or ""
-    if view.status is not RunStatus.FAILED or any(step.status in SUCCEEDED for step in view.steps):
+    if not error or any(step.status in SUCCEEDED for step in view.steps):
         return answer
     for step in view.steps:
-        if step.error and step.error in error:
+        if step.error and (step.error in error or _was_refused(step, view)):
             answer = answer.replace(f"{step.title or step.id}: {step.error}", "", 1)
     return answer.replace(error, "", 1).strip()
+
+
+def _was_refused(step: StepView, view: RunView) -> bool:
+    """Whether a no to this step is what canceled the run."""
+    named = f"Step {step.id!r} " in (view.error or "")
+    return named and view.status is RunStatus.CANCELED and step.status is Status.SKIPPED
+
+
+def _names_refusals(answer: str, view: RunView) -> bool:
+    return any(
+        step.error in answer for step in view.steps if step.error and _was_refused(step, view)
+    )
 
 
 def needs(view: RunView, work: Mapping[str, Work] | None = None) -> str:

@@ -45,6 +45,7 @@ class Progress:
         self.rows: dict[str, Row] = {}
         self.waiting: str | None = None
         self._lines = lines
+        self._plan_approval: Row | None = None
 
     def apply(self, event: facts.Event, news: bool = True) -> None:
         """What is not `news` happened before the command began, and gets no line."""
@@ -54,14 +55,25 @@ class Progress:
         elif isinstance(event, facts.StepAdded):
             stage = STAGE_LABELS.get(event.role)
             self.rows[event.step] = Row(stage or event.step, event.spec.agent, bool(stage), True)
+            if event.role == "approve":
+                self._plan_approval = self.rows[event.step]
         elif isinstance(event, facts.StepFact) and (row := self.rows.get(event.step)):
             _update(row, event)
+            if self._is_refusal(row, event):
+                row.note = ""
             if self._lines and news and _deserves_a_line(row, event):
                 warn(_line(row, event))
         elif isinstance(event, facts.RunEnded) and event.status is RunStatus.FAILED:
             for row in self.rows.values():
                 if _is_left_to_outcome(row):
                     row.note = ""
+
+    def _is_refusal(self, row: Row, event: facts.StepFact) -> bool:
+        """Whether the step ends for want of a yes, which the run's outcome will say."""
+        if isinstance(event, facts.StepSkipped):
+            return bool(event.error) and not (event.passable or row.added)
+        asking = self._plan_approval is not None and self._plan_approval.status is Status.BLOCKED
+        return asking and isinstance(event, facts.StepCanceled)
 
     def explain(self, waiting: str | None) -> None:
         """Says why nothing is happening, until something does."""
