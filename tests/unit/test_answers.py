@@ -127,6 +127,47 @@ def test_what_is_unclear_is_refused_with_what_to_type(fields, text, advice):
         read_answer(ask(*fields), None, text)
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("1.000", "type 1000 or 1."),
+        ("2.500", "type 2500 or 2.5."),
+        ("€120.250", "type 120250 or 120.25."),
+        ("-1.000", "type -1000 or -1."),
+        ("1.000 euros", "type 1000 or 1."),
+        ("amount: 2.500", "type 2500 or 2.5."),
+        ("send 2.500 from savings", "type 2500 or 2.5."),
+        ("0,500", "type 500 or 0.5."),
+    ],
+)
+def test_a_separator_that_reads_two_ways_is_refused_with_both(text, advice):
+    with pytest.raises(Invalid) as refused:
+        read_answer(ask(AMOUNT, ACCOUNT), None, text)
+    assert str(refused.value).endswith(f"For amount, {advice}")
+
+
+def test_a_separator_that_reads_two_ways_is_refused_by_name_and_in_korean():
+    with pytest.raises(Invalid, match="1000 or 1"):
+        read_answer(ask(GUESTS), {"guests": "1.000"}, None)
+    with pytest.raises(Invalid, match=r"2500 또는 2\.5"):
+        read_answer(Question("q", "step", "얼마요?", (AMOUNT,)), None, "2.500원")
+
+
+@pytest.mark.parametrize(
+    ("given", "value"),
+    [("3.125", 3.125), ("0.500", 0.5), ("2.50", 2.5), ("1.0000", 1), ("1234.500", 1234.5),
+     ("1,234.500", 1234.5), ("2,500", 2500), ("10,500", 10_500), (2.500, 2.5), (1.000, 1)],
+)  # fmt: skip
+def test_a_separator_that_reads_one_way_is_read(given, value):
+    assert read_answer(ask(Field("rate", "number")), {"rate": given}, None) == {"rate": value}
+
+
+def test_a_choice_or_a_text_may_look_like_a_number_that_reads_two_ways():
+    rate = Field("rate", "number", choices=("1.250", "2.500"))
+    assert read_answer(ask(rate), None, "2.500") == {"rate": 2.5}
+    assert read_answer(ask(MEMO), None, "2.500") == {"memo": "2.500"}
+
+
 @pytest.mark.parametrize("text", ["Yes ", "y", "OK, go ahead!", "네", "네, 진행해 주세요.", "ㅇㅇ"])
 def test_a_clear_yes_approves(text):
     assert read_answer(ask(APPROVED, kind="approval"), None, text) == {"approved": True}

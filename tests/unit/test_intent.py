@@ -44,6 +44,8 @@ async def local():
         (message("저축 계좌요", WHICH), "parameter_response", "which"),
         (message("savings", WHICH, ORDER), "parameter_response", "which"),
         (message("500, rent", WHICH, AMOUNT), "parameter_response", "amount"),
+        (message("2.500, rent", AMOUNT, WHICH), "parameter_response", "amount"),
+        (message("never mind, what is 2.500 in won?", AMOUNT), "new_request", None),
         (message("Yes", ORDER, WHICH), "parameter_response", "order"),
         (message("1: yes", ORDER, MAIL), "parameter_response", "order"),
         (message("123-456", NUMBER), "parameter_response", None),

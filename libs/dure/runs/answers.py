@@ -43,9 +43,9 @@ def read_answer(
     if not values:
         try:
             return read_text(question, text or "", now).values
-        except BadAnswer:
+        except BadAnswer as error:
             if in_korean(question.text) and in_korean(text or question.text):
-                raise _korean_refusal(fields_of(question)) from None
+                raise _korean_refusal(fields_of(question), error) from None
             raise
     known = {field.name: field for field in fields_of(question)}
     for name in values.keys() - known.keys():
@@ -78,9 +78,11 @@ def takes_any_text(field: Field) -> bool:
     return field.type == "text" and not field.choices and not field.pattern
 
 
-def _korean_refusal(fields: Sequence[Field]) -> BadAnswer:
+def _korean_refusal(fields: Sequence[Field], error: BadAnswer) -> BadAnswer:
     wanted = [f"{field.name}: {field_rules.expected_in_korean(field)}" for field in fields]
-    if len(fields) == 1:
+    if isinstance(error, field_rules.TwoReadings):
+        wanted = [" 또는 ".join(error.readings)]
+    elif len(fields) == 1:
         wanted = [field_rules.expected_in_korean(fields[0])]
     return BadAnswer(f"답이 분명하지 않습니다. 이렇게 입력해 주세요 — {'; '.join(wanted)}")
 
@@ -207,6 +209,8 @@ class _Reader:
             field, value = self._owner(claimants, piece[:start], piece[start:end], piece[end:])
             if value is None or (not field.choices and _DOUBT.search(piece)):
                 raise refusal(field, f"{piece!r} is not clear.")
+            if _kind(field) in ("number", "integer"):
+                field_rules.refuse_two_readings(field, piece[start:end])
             self._set(field, value)
             rest = rest[:start] + " " * (end - start) + rest[end:]
         return rest

@@ -13,7 +13,7 @@ from dure.events.values import Choice, Field, excerpt
 from dure.runs.spoken import Mention, fold, in_korean, tidy
 from dure.runs.spoken.consent import yes_or_no
 from dure.runs.spoken.dates import find_dates
-from dure.runs.spoken.numbers import find_numbers, position
+from dure.runs.spoken.numbers import find_numbers, position, two_readings
 
 _KINDS = {
     "text": "some text",
@@ -39,6 +39,12 @@ _LONGEST_VALUE = 200
 
 class BadAnswer(Invalid):
     code = "bad_answer"
+
+
+class TwoReadings(BadAnswer):
+    """A number whose separator may group thousands or start decimals."""
+
+    readings: tuple[str, ...] = ()
 
 
 def options(field: Field) -> list[Choice]:
@@ -71,6 +77,14 @@ def expected_in_korean(field: Field) -> str:
 
 def refusal(field: Field, problem: str) -> BadAnswer:
     return BadAnswer(f"{problem} For {field.name}, type {expected(field)}.")
+
+
+def refuse_two_readings(field: Field, number: str) -> None:
+    if readings := two_readings(number):
+        advice = f"For {field.name}, type {' or '.join(readings)}."
+        error = TwoReadings(f"{number!r} can be read two ways. {advice}")
+        error.readings = readings
+        raise error
 
 
 def phrase(words: str) -> str:
@@ -121,6 +135,8 @@ def exact(field: Field, text: str, today: date) -> Any:
         return next((form for form in (tidy(text), said) if _matches(field, form)), None)
     mentions = find_dates(said, today) if field.type == "date" else find_numbers(said)
     if len(mentions) == 1 and mentions[0].start == 0 and _UNIT.fullmatch(said, mentions[0].end):
+        if field.type != "date":
+            refuse_two_readings(field, said[: mentions[0].end])
         return mentions[0].value
     return None
 

@@ -10,7 +10,9 @@ from dure.events.errors import Invalid
 from dure.events.stages import Classification, ClassifyTask
 from dure.events.values import Question, excerpt
 from dure.runs.answers import fields_of, read_text, takes_any_text
+from dure.runs.fields import TwoReadings
 from dure.runs.spoken import fold, in_korean
+from dure.runs.spoken.numbers import as_thousands
 
 _NUMBERED = re.compile(r"\s*(\d{1,3})번?\s*:\s*(\D.*)", re.DOTALL)
 _WHICH = (
@@ -37,6 +39,10 @@ def _values(question: Question, text: str) -> dict[str, Any] | None:
     """What the text gives, if it fills a typed field and goes on to nothing else."""
     try:
         values, rest = read_text(question, text)
+    except TwoReadings:
+        # It is an answer all the same, and the executor asks which number is meant.
+        plain = as_thousands(fold(text))
+        return _values(question, plain) if plain != fold(text) else None
     except Invalid:
         return None
     fields = fields_of(question)

@@ -44,6 +44,8 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _PART = re.compile(rf"{_DIGITS}|[a-z]+|{'|'.join(_NATIVE)}|[가-힣]")
+_TWO_WAYS = re.compile(r"(?<![\d.])(?<!\d,)(-?)([1-9]\d{0,2}\.\d\d0|0,\d{3})(?!\d)")
+"""A point that may group thousands ("2.500"), or a comma that may start decimals ("0,500")."""
 
 _ORDINALS = [
     "first|1st|첫 ?번?째", "second|2nd|두 ?번째|둘째", "third|3rd|세 ?번째|셋째",
@@ -58,6 +60,23 @@ _POSITION = re.compile(
 
 def find_numbers(text: str) -> list[Mention[int | float]]:
     return [Mention(_value(found[0]), *found.span()) for found in _NUMBER.finditer(text)]
+
+
+def two_readings(number: str) -> tuple[str, str] | None:
+    """As thousands and as decimals, if the separator could be either: "2.500" is 2500 or 2.5."""
+    if not (found := _TWO_WAYS.search(number)):
+        return None
+    decimals = found[2].replace(",", ".").rstrip("0").rstrip(".")
+    return _thousands(found), found[1] + decimals
+
+
+def as_thousands(text: str) -> str:
+    """The text with each number that has two readings written as the first."""
+    return _TWO_WAYS.sub(_thousands, text)
+
+
+def _thousands(found: re.Match[str]) -> str:
+    return found[1] + str(int(re.sub("[.,]", "", found[2])))
 
 
 def position(text: str) -> int | None:
