@@ -195,6 +195,24 @@ async def test_no_fallback_takes_over_while_a_delegate_may_have_had_its_effect(d
     assert "its fallback might repeat" in result.error
 
 
+async def test_a_failed_check_asks_first_while_a_delegate_may_have_had_its_effect(dure):
+    calls = []
+
+    @agent(repeatable=True, links=["pay"])
+    async def boss(task):
+        task.delegate("the invoice", "pay")
+        await until(lambda: calls)
+        return "paid" if task.feedback else "under way"
+
+    await dure.host(payer(calls), boss)
+    run = await start(dure, {"id": "a", "agent": "boss"} | CHECKED)
+    view = await run.wait()
+    assert (len(calls), [question.kind for question in view.questions]) == (1, ["approval"])
+    assert "may have had its effect" in view.questions[0].text
+    await run.answer("yes")
+    assert ((await run.result()).status, len(calls)) == ("completed", 2)
+
+
 async def test_a_new_plan_asks_first_while_a_delegate_may_have_had_its_effect(settings):
     calls = []
 

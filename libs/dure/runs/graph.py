@@ -61,6 +61,6 @@ def start_anew(run: Run, step: Step) -> None:
         run.steps[name].parent = None
         run.dirty[name] = None
     step.generation += 1
-    step.children = []
+    step.disowned, step.children = (*step.disowned, *step.children), []
     step.open_children = step.failed_children = 0
     step.checkpoint = step.items = step.news_at = step.approved = step.resolved = None

@@ -46,6 +46,8 @@ class Step(Struct, gc=False):
     """Dependencies that do not pass, of which `doomed` never will."""
     doomed: int = 0
     children: list[str] = []
+    disowned: tuple[str, ...] = ()
+    """Its children from before it was started anew."""
     open_children: int = 0
     failed_children: int = 0
     followers: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """Which steps may have had an effect that nobody has reported, and so may not simply be redone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from dure.events.cards import RESERVED_NAMES
 from dure.events.views import Status
@@ -56,7 +56,16 @@ def in_doubt(d: Decision, step: Step) -> bool:
 
 def unsettled_below(d: Decision, step: Step) -> Step | None:
     """Work that it has handed on, which may have had or may yet have an unreported effect."""
-    for one in (one for name in step.children for one in family(d.run, d.run.steps[name])):
+    return _unsettled(d, step.children)
+
+
+def unsettled_before(d: Decision, step: Step) -> Step | None:
+    """Such work that it had handed on before it was started anew."""
+    return _unsettled(d, step.disowned)
+
+
+def _unsettled(d: Decision, names: Iterable[str]) -> Step | None:
+    for one in (one for name in names for one in family(d.run, d.run.steps[name])):
         if in_doubt(d, one) or (one.status in LEASED and not may_repeat(d, one)):
             return one
     return None

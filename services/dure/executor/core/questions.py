@@ -32,6 +32,7 @@ class _Wording(NamedTuple):
     step: str
     again: str
     cut_short: str
+    handed_on: str
     input: str
     result: str
     plan: str
@@ -41,6 +42,7 @@ _ENGLISH: Final = _Wording(
     step="Approve {!r} by the agent {!r}?",
     again="It has run once, but its result failed the check: {}",
     cut_short="It had started when it was canceled, and may have had its effect.",
+    handed_on="It had handed work to {!r}, which may have had its effect.",
     input="Input: {}",
     result="From {}: {}",
     plan="Approve this plan?",
@@ -49,6 +51,7 @@ _KOREAN: Final = _Wording(
     step="{1!r} 에이전트의 {0!r} 작업을 승인하시겠습니까?",
     again="이미 한 번 실행했지만 결과가 검사를 통과하지 못했습니다: {}",
     cut_short="시작한 뒤에 취소되었으므로 이미 처리되었을 수 있습니다.",
+    handed_on="{!r} 에이전트에 맡긴 작업이 이미 처리되었을 수 있습니다.",
     input="입력: {}",
     result="{} 단계의 결과: {}",
     plan="이 계획을 승인하시겠습니까?",
@@ -78,12 +81,13 @@ def ask(d: Decision, step: Step, need: Need, waits: f.Waits = "person") -> None:
 
 
 def approval_text(
-    step: Step, card: Card | None, work: tuple[Any, tuple[StepResult, ...]]
+    d: Decision, step: Step, card: Card | None, work: tuple[Any, tuple[StepResult, ...]]
 ) -> str | None:
     """What a person must say yes to before the step starts, if anything."""
     again = step.retried and step.retried.cause == "check" and card and not card.repeatable
     cut_short = step.cut_short and not doubts.is_cleared(step)
-    if not (again or cut_short or step.spec.approval or (card and card.approval)):
+    other = doubts.unsettled_before(d, step) if step.disowned else None
+    if not (again or cut_short or other or step.spec.approval or (card and card.approval)):
         return None
     say = _wording(_own_words(step, work[0]))
     lines = [say.step.format(step.spec.title or step.id, step.agent)]
@@ -91,6 +95,8 @@ def approval_text(
         lines.append(say.again.format(step.retried.reason))
     if cut_short:
         lines.append(say.cut_short)
+    if other:
+        lines.append(say.handed_on.format(other.agent))
     lines.append(say.input.format(as_text(work[0])))
     lines += [
         say.result.format(one.id, one.summary if one.output is None else as_text(one.output))

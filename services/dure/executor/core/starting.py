@@ -100,7 +100,7 @@ def _ask_the_person(d: Decision, step: Step) -> None:
 def _start_agent(d: Decision, step: Step, queue: str) -> None:
     run, card = d.run, d.card(step.agent)
     work = requests.work(d, step)
-    if step.fresh and (text := questions.approval_text(step, card, work)) not in (
+    if step.fresh and (text := questions.approval_text(d, step, card, work)) not in (
         None,
         step.approved,
     ):
