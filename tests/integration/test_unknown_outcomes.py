@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from dure.bus import open_bus
 from dure.events import facts as f
-from dure.events.cards import Card
+from dure.events.cards import PLANNER, Card
 from dure.hosting import Host
 from dure.sdk import Agent, DureError, Fail, OutcomeUnknown, agent
 from dure.sdk.testing import run_agent
@@ -294,6 +294,23 @@ async def test_a_follow_up_asks_before_it_repeats_work_that_was_handed_on(settin
         await dure.host(broken, payer(calls))
         plan = {"steps": [{"id": "a"} | step]}
         await dure.client.submit("Pay the invoice", plan=plan, conversation_id="c")
+        await until(lambda: calls)
+        run = await dure.client.submit(
+            "Actually, make it half instead", conversation_id="c", when_busy="interrupt"
+        )
+        view = await run.wait()
+    assert (len(calls), [question.kind for question in view.questions]) == (1, ["approval"])
+
+
+async def test_a_follow_ups_second_plan_asks_before_it_repeats_what_was_interrupted(settings):
+    async def plan(task):
+        name = "pay" if task.data.get("mode") == "replan" else "broken"
+        return {"plan": {"steps": [{"id": name, "agent": name}]}}
+
+    calls, first = [], {"steps": [{"id": "a", "agent": "pay"}]}
+    async with Stack(settings, "executor", "hub", "classifier", "finalizer") as dure:
+        await dure.host(broken, payer(calls), Agent(Card(PLANNER, repeatable=True), plan))
+        await dure.client.submit("Pay the invoice", plan=first, conversation_id="c")
         await until(lambda: calls)
         run = await dure.client.submit(
             "Actually, make it half instead", conversation_id="c", when_busy="interrupt"

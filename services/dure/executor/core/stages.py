@@ -146,8 +146,12 @@ def _adopt(d: Decision, plan: Plan, proposal: Proposal) -> None:
 def _guarded(d: Decision, spec: PlanStep) -> PlanStep:
     """A new plan needs a person's yes for a step that might have an effect a second time: one
     that calls an unrepeatable agent again, makes up for the failure of one, or makes up for a
-    step whose delegate is in doubt."""
+    step whose delegate is in doubt. A follow-up counts what the run before it left at work."""
     card, old = d.card(spec.agent), d.run.steps.get(spec.id)
+    earlier = d.run.began.earlier if d.run.began and conversation.continues(d.run) else None
+    stopped = earlier and any(spec.agent in result.cut_short for result in earlier.results)
+    if stopped and card and not card.repeatable:
+        return replace(spec, approval=True)
     if old and old.status is not Status.FAILED and old.agent == spec.agent:
         return spec
     failed = (step for step in d.run.steps.values() if step.status is Status.FAILED)
