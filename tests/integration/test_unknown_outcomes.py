@@ -317,3 +317,27 @@ async def test_a_follow_ups_second_plan_asks_before_it_repeats_what_was_interrup
         )
         view = await run.wait()
     assert (len(calls), [question.kind for question in view.questions]) == (1, ["approval"])
+
+
+async def test_a_resolved_step_leaves_its_place_to_the_step_that_it_waits_for(dure):
+    calls, drafts = [], []
+
+    @agent(repeatable=True)
+    async def draft(task):
+        drafts.append(True)
+        if len(drafts) == 2:
+            await asyncio.Event().wait()
+        return "the invoice"
+
+    await dure.host(draft, payer(calls))
+    steps = ({"id": "a", "agent": "draft"}, {"id": "b", "agent": "pay"})
+    run = await start(dure, *steps, max_parallel=1)
+    await until(lambda: calls)
+    await run.cancel()
+    await run.resolve("b", "skip")
+    await run.retry("a")
+    await until(lambda: len(drafts) == 2)
+    await run.cancel()
+    await run.retry()
+    await run.resolve("b", "retry")
+    await until(lambda: len(calls) == 2)

@@ -139,6 +139,8 @@ def _retried(run: Run, step: Step, fact: f.StepRetried) -> None:
         graph.set_begun(run, step, False)
         step.retries, step.version, step.fell_back, step.approved = (), None, False, None
         step.owner = None
+    elif step.unmet:
+        graph.set_begun(run, step, False)  # Under `max_parallel`, its dependency needs the place.
     if step.role in STAGES:
         run.stage = step.id
     step.retried, step.retries = fact, (*step.retries, fact.cause)
