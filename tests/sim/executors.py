@@ -44,6 +44,7 @@ class Executor:
         told = d.announce or bool(d.facts)
         database.write(d.run, d.facts, due_at(d.run, database.due.get(run_id), d.now, told=told))
         promises.after_commit(self.world, d)
+        self.world.doubts.after_commit(d, message)
         self._may_crash()
         self._publish(d, message, told)
         self._may_crash()

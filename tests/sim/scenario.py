@@ -21,23 +21,24 @@ CARDS = [
 ]
 AGENTS = {card.name: AgentRecord(card, (Profile(),)) for card in CARDS}
 _PLANNED = [card.name for card in CARDS if card.name != "judge"] + ["user", "quick", "once"]
+_RISKY = ["once", "hand", "boss", "captain"]
 
 
-def plan(random):
+def plan(random, risky):
     steps = []
     for number in range(random.randint(1, 6)):
         earlier = [step.id for step in steps]
         after = tuple(random.sample(earlier, random.randint(0, min(2, len(earlier)))))
-        steps.append(_step(random, f"s{number}", after))
+        steps.append(_step(random, f"s{number}", after, risky))
     answer = random.choice([None, f"{{{{{steps[-1].id}.output}}}}"])
     return Plan(tuple(steps), answer, random.choice([None, None, 1, 2]))
 
 
-def _step(random, name, after):
+def _step(random, name, after, risky):
     def sometimes(share, value, otherwise=None):
         return value if random.random() < share else otherwise
 
-    agent = random.choice(_PLANNED)
+    agent = random.choice(_RISKY if risky else _PLANNED)
     return PlanStep(
         name,
         agent,
@@ -51,18 +52,18 @@ def _step(random, name, after):
         scope=sometimes(0.25, tuple(random.sample(["x", "y"], random.randint(1, 2))), ()),
         action=sometimes(0.05, "pay"),
         timeout_s=sometimes(0.1, 15.0),
-        fallback=sometimes(0.2, random.choice(["quick", "once", "auto"])),
+        fallback=sometimes(0.5 if risky else 0.2, random.choice(["quick", "once", "auto"])),
         on_failure=random.choice(["replan", "replan", "abort", "continue"]),
     )
 
 
-def submission(random):
-    by_text = random.random() < 0.3
+def submission(random, risky):
+    by_text = random.random() < (0.6 if risky else 0.3)
     return Submission(
         text="do it",
-        plan=None if by_text else plan(random),
-        conversation_id=random.choice([None, "talk"]),
-        when_busy=random.choice(["queue"] * 4 + ["interrupt", "reject"]),
+        plan=None if by_text else plan(random, risky),
+        conversation_id="talk" if risky else random.choice([None, "talk"]),
+        when_busy=random.choice(["queue"] * (1 if risky else 4) + ["interrupt", "reject"]),
         approve_plan=random.random() < 0.1,
         unattended=random.random() < 0.1,
         question_timeout_s=random.choice([None, None, 20.0]),

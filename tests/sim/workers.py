@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from dure.events.base import decode, encode
 from dure.events.cards import CHECKER, CLASSIFIER, FINALIZER, PLANNER
 from dure.events.stages import Classification, Finding, Proposal
@@ -71,7 +73,7 @@ class Delivery:
             self.work()
 
     def work(self):
-        self.world.started(self.request, self.repeatable)
+        self.world.started(self.request, self.token, self.repeatable)
         seconds = self.world.random.choice([0.01, 0.01, 0.5, 4, 25])
         if seconds > 0.1 or self.number:
             self.hold(status="working")
@@ -80,7 +82,7 @@ class Delivery:
     def finish(self):
         if self.over:
             return
-        outcome, self.final = outcome_of(self.request, self.world.random), self.number + 1
+        outcome, self.final = outcome_of(self.request, self.world), self.number + 1
         if self.number:
             self.hold(confirm=True, **outcome)
         else:
@@ -92,9 +94,10 @@ def _done(output):
     return {"status": "done", "result": Result(decode(encode(output), Any))}
 
 
-def outcome_of(request, random):
-    agent, roll = request.agent, random.random()
-    if roll < (0.5 if agent == "flaky" else 0.08):
+def outcome_of(request, world):
+    random, agent, roll = world.random, request.agent, world.random.random()
+    gives_up = world.risky and request.delegates
+    if roll < (0.5 if agent == "flaky" or gives_up else 0.08):
         kind = random.choice(
             ["error", "error", "later", "final", "unknown"][: 4 if "-" in agent else 5]
         )
@@ -105,9 +108,10 @@ def outcome_of(request, random):
             "continuation_request",
             "general_answer",
         ]
+        intents += ["continuation_request"] * 10 * world.risky
         return _done(Classification(random.choice(intents)))
     if agent == PLANNER:
-        plan = scenario.plan(random) if roll < 0.7 else None
+        plan = _asking_first(scenario.plan(random, world.risky), request) if roll < 0.7 else None
         stand_in = random.choice(["quick", "mate", None])
         return _done(Proposal(plan, ("s0",), fallback=stand_in, reason="no other way"))
     if agent in (CHECKER, "judge"):
@@ -120,6 +124,14 @@ def outcome_of(request, random):
     if agent in ("boss", "spawner", "captain") and not request.turn:
         return _delegate(request, random)
     return _done("the answer" if agent == FINALIZER else f"{agent} did {request.step}")
+
+
+def _asking_first(plan, request):
+    """As the planner does, for the agents that the run before a follow-up stopped at work."""
+    results = (request.input.get("earlier") or {}).get("results", ())
+    stopped = {agent for result in results for agent in result.get("cut_short", ())}
+    steps = (replace(step, approval=True) if step.agent in stopped else step for step in plan.steps)
+    return replace(plan, steps=tuple(steps))
 
 
 def _delegate(request, random):

@@ -11,6 +11,7 @@ from dure.executor.core.inputs import Granted, Steered, Submitted, Tick
 from dure.settings import Settings
 from tests.sim import promises, scenario
 from tests.sim.database import Database
+from tests.sim.doubts import Doubts
 from tests.sim.executors import Executor
 from tests.sim.workers import Delivery
 
@@ -30,6 +31,8 @@ class Faults:
 class World:
     def __init__(self, seed):
         self.random = Random(seed)
+        self.risky = seed % 4 == 3
+        """Most work may not be repeated, and people often cancel, retry and follow up."""
         self.faults = Faults(*(self.random.choice([0, 0.02, 0.1]) * n for n in (1, 2, 0.5, 3, 1)))
         self.settings = Settings(delegation_depth=2, delegations_max=12)
         self.now = 1_000.0
@@ -38,6 +41,7 @@ class World:
         self.deliveries, self.queued, self.results = {}, set(), {}
         self.ended, self.done, self.owning = {}, set(), {}
         self.starts, self.allowed = Counter(), Counter()
+        self.doubts = Doubts()
         self.patience = self.random.choice([0, 3, 200])
         self._events, self._order = [], count()
 
@@ -81,8 +85,9 @@ class World:
             if not run.timers:
                 self.database.due[run.id] = None
 
-    def started(self, request, repeatable):
+    def started(self, request, token, repeatable):
         if not repeatable:
+            self.doubts.started(token)
             promises.on_start(self, request)
 
     def _sweep(self):
@@ -113,7 +118,7 @@ class World:
 
     def _commands(self, run):
         random, name = self.random, f"c{next(self._order)}"
-        if self.chance(0.02):
+        if self.chance((0.5 if run.ended else 0.1) if self.risky else 0.02):
             yield (
                 Retry(run.id, name, random.choice([None, "s0"]))
                 if run.ended
@@ -124,7 +129,7 @@ class World:
             value = self.chance(0.85) if field.type == "boolean" else "7"
             yield Answer(run.id, f"{name}-{question.id}", question.id, {field.name: value})
         for step in run.steps.values():
-            if step.waits == "operator":
+            if step.waits == "operator" or (run.ended and step.cut_short and self.chance(0.2)):
                 choice = random.choice(["retry", "done", "skip"])
                 yield Resolve(
                     run.id, f"{name}-{step.id}", step=step.id, choice=choice, output="seen"
@@ -132,9 +137,17 @@ class World:
 
     def run(self):
         for number in range(self.random.randint(1, 3)):
-            submitted = Submitted("p", scenario.submission(self.random), 0, _TRACEPARENT)
+            submitted = Submitted(
+                "p", scenario.submission(self.random, self.risky), 0, _TRACEPARENT
+            )
             for _ in range(1 + self.chance(0.3)):
-                self.after(self.random.random() * 12, self._execute, f"r{number}", submitted, False)
+                self.after(
+                    self.random.random() * (40 if self.risky else 12),
+                    self._execute,
+                    f"r{number}",
+                    submitted,
+                    False,
+                )
         self.after(1, self._sweep)
         while self._events:
             self.now, _, action, arguments = heapq.heappop(self._events)

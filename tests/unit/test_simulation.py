@@ -3,7 +3,7 @@
 import pytest
 
 from dure.events import facts
-from dure.executor.core import failures, receipts, starting
+from dure.executor.core import commands, doubts, failures, receipts, starting
 from tests.sim.database import Database
 from tests.sim.world import World
 
@@ -42,9 +42,9 @@ def grant_every_claim(monkeypatch):
     ("plant", "symptom"),
     [
         (skip_the_version_check, "a gap or a repeat"),
-        (retry_whatever_lost_its_worker, "started twice"),
+        (retry_whatever_lost_its_worker, "started twice|repeats work in doubt"),
         (never_send_a_request_again, "is stuck"),
-        (grant_every_claim, "started twice"),
+        (grant_every_claim, "started twice|repeats work in doubt"),
     ],
 )
 def test_a_planted_bug_is_caught(plant, symptom, monkeypatch):
@@ -52,3 +52,19 @@ def test_a_planted_bug_is_caught(plant, symptom, monkeypatch):
     with pytest.raises(AssertionError, match=symptom):
         for seed in range(SEEDS):
             World(seed).run()
+
+
+@pytest.mark.parametrize(
+    ("module", "guard", "nothing", "symptom"),
+    [
+        (commands, "_refuse_doubtful", None, "repeats work in doubt"),
+        (doubts, "stopped_midway", (), "a follow-up repeats work in doubt"),
+    ],
+    ids=["retry", "follow-up"],
+)
+def test_a_missing_guard_of_work_in_doubt_is_caught(module, guard, nothing, symptom, monkeypatch):
+    monkeypatch.setattr(module, guard, lambda *_: nothing)
+    with pytest.raises(AssertionError, match=symptom):
+        for world in map(World, range(10_000)):
+            if world.risky:
+                world.run()
