@@ -1,8 +1,6 @@
 """Each feature through the SDK: its time alone, and its rate with many in flight."""
 
-import asyncio
 import os
-import time
 from itertools import count
 
 from dure.events.plans import Plan, PlanStep
@@ -11,22 +9,7 @@ from tests.bench import shapes
 from tests.bench.with_dure import at_rest, deployment, plan_of
 from tests.bench.wording import forecasts, question
 
-LOAD_S = 4
 TURNS = 200
-
-
-async def per_second(action, in_flight):
-    started = time.perf_counter()
-
-    async def caller():
-        done = 0
-        while time.perf_counter() - started < LOAD_S:
-            await action()
-            done += 1
-        return done
-
-    done = await asyncio.gather(*(caller() for _ in range(in_flight)))
-    return sum(done) / (time.perf_counter() - started)
 
 
 def one(agent):
@@ -79,7 +62,8 @@ async def _long_conversation(client):
 async def features(nats, postgres):
     async with deployment(nats, postgres, embedding_model=Settings().embedding_model) as dure:
         for label, (action, in_flight) in (await _actions(dure.client)).items():
-            alone, rate = await shapes.typical_ms(action, 15), await per_second(action, in_flight)
+            alone = await shapes.typical_ms(action, 15)
+            rate = await shapes.per_second(action, in_flight, shapes.LOAD_S)
             print(f"{label:40}{alone:8.1f} ms{rate:8.0f}/s with {in_flight} in flight", flush=True)
             await at_rest(dure.processes.all)
         await _long_conversation(dure.client)
